@@ -1,0 +1,50 @@
+# The experiments that `tnexp run NAME` knows. docs/experiments.md lists every key.
+# `extends` copies an experiment from above, and `--set KEY=VALUE` overrides a key for one run.
+
+fig4:
+  description: "Figure 4: training NLL against rank on six tables"
+  kind: likelihood
+  datasets: [biofam, lymphography, spect, votes, tumor, flare] # names, or paths to tables
+  models: [hmm, mps_pos, bm_real, bm_complex, lps_real, lps_complex, bayesnet]
+  ranks: 1-12
+  purification: 2
+  expect: [paper, reference] # what `tnexp check` holds the result against
+  # Each cell tries random `starts`, `growths` from each smaller model and `kicks` of its best
+  # fit, for `screen` steps each; the winner gets `polish` more. Starts and kicks thin out above
+  # rank `taper`. A step is one evaluation of the loss and its gradient.
+  search:
+    default: {starts: 4, growths: 1, kicks: 10, screen: 80, polish: 150, tolerance: 3e-4, taper: 4}
+    hmm: {starts: 6, growths: 2, kicks: 50, screen: 35, taper: 7}
+    mps_pos: {starts: 4, growths: 2, kicks: 40, screen: 35, taper: 8}
+    bm_real: {starts: 10, growths: 2, kicks: 40, screen: 60}
+    bm_complex: {starts: 4, kicks: 8, taper: 3}
+    lps_real: {starts: 10, kicks: 20, taper: 3}
+    lps_complex: {starts: 3, kicks: 6, screen: 60, polish: 100, taper: 2}
+
+fig3:
+  description: "Figure 3: KL against rank on random tensors"
+  kind: compression
+  shapes: [matrix20, binary8]
+  instances: 0-49
+  tensor_seed: 0
+  models: [mps_real, mps_pos, bm_real, bm_complex, lps_real, lps_complex]
+  ranks: 1-19 # binary8 stops at 15
+  purification: 2
+  expect: [paper, reference]
+  # Here `tolerance` and `slack` are shares of the KL, and a nearly exact fit gets `retries`.
+  search:
+    default: {starts: 4, growths: 1, kicks: 0, screen: 2000, polish: 3000, tolerance: 1e-3, retries: 3}
+    mps_real: {starts: 1, retries: 0}
+    mps_pos: {starts: 2, kicks: 8, screen: 100, polish: 1000, retries: 4}
+    bm_real: {starts: 1, retries: 0}
+    lps_real: {starts: 2, kicks: 5, slack: 1, retries: 12}
+    lps_complex: {starts: 2}
+
+# Parts of fig4. They share its cells.
+mle_biofam: {extends: fig4, datasets: [biofam], description: Figure 4a}
+mle_lymphography: {extends: fig4, datasets: [lymphography], description: Figure 4b}
+mle_spect: {extends: fig4, datasets: [spect], description: Figure 4c}
+mle_votes: {extends: fig4, datasets: [votes], description: Figure 4d}
+mle_tumor: {extends: fig4, datasets: [tumor], description: Figure 4e}
+mle_flare: {extends: fig4, datasets: [flare], description: Figure 4f}
+baselines: {extends: fig4, models: [hmm, bayesnet], description: Figure 4's HMM and Bayesian network}

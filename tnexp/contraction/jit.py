@@ -1,0 +1,49 @@
+"""The one way this package compiles a function."""
+
+import hashlib
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Sums may be reordered and fused, but infinities and NaN keep their meaning.
+_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+
+
+def _cache_folder() -> str | None:
+    """A writable folder named after this layer's source, or None.
+
+    Numba notices edits to a function's own file but not to a callee's, hence the name.
+    """
+    source = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    root = getattr(numba.config, "CACHE_DIR", "") or platformdirs.user_cache_dir("tnexp")
+    folder = Path(root, hashlib.sha256(source).hexdigest()[:16])
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return None
+    return str(folder)
+
+
+_CACHE = _cache_folder()
+
+
+def jit(function: F) -> F:
+    """Compile on first call, release the GIL, and keep the machine code where possible."""
+    config: Any = numba.config
+    previous, config.CACHE_DIR = config.CACHE_DIR, _CACHE
+    try:
+        return cast(F, numba.njit(cache=bool(_CACHE), nogil=True, **_OPTIONS)(function))
+    finally:
+        config.CACHE_DIR = previous
+
+
+def helper(function: F) -> F:
+    """Compile a function that only compiled code calls. With no Python wrapper it builds faster."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))

@@ -1,0 +1,1 @@
+"""Tables and their labels, the shipped data sets, and downloads."""

@@ -1,0 +1,151 @@
+"""A table's labels, and the way from its cells to integer codes and back."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tnexp.data.rows import MISSING
+from tnexp.data.text import label_of
+from tnexp.errors import InputError, unknown
+
+_UNSEEN = -2
+# A code with a leading zero, such as a postcode, is not a number.
+_NUMBER = re.compile(r"[-+]?((0|[1-9]\d*)([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+
+
+def number_of(label: str) -> float:
+    """The label's value, with a point or a comma as the decimal mark; NaN if it is not a number."""
+    return float(label.replace(",", ".")) if _NUMBER.fullmatch(label) else np.nan
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column's labels in code order.
+
+    With `edges`, the first labels are bins: bin k holds the numbers above edge k - 1, up to edge k.
+    `dtype` is the type in which a DataFrame held the labels, if not as text.
+    """
+
+    name: str
+    labels: tuple[str, ...]
+    edges: tuple[float, ...] = ()
+    dtype: str | None = None
+
+    @cached_property
+    def values(self) -> pd.Index:
+        """The labels in the type that they came in."""
+        labels = pd.Index(self.labels)
+        if self.dtype is None:
+            return labels
+        return pd.Index(labels == "True") if self.dtype == "bool" else labels.astype(self.dtype)
+
+
+@dataclass(frozen=True)
+class Codebook:
+    """What it takes to read a table the same way again.
+
+    `columns` are in the order of the codes, and `order` names them in the table's own order.
+    """
+
+    columns: tuple[Column, ...]
+    order: tuple[str, ...]
+    missing: tuple[str, ...] = ()
+    merge_case: bool = False
+    weight: str | None = None
+
+    @classmethod
+    def numbered(cls, sizes: Sequence[int]) -> "Codebook":
+        """Columns and labels named 0, 1, ..., as for the axes of a tensor."""
+        columns = [Column(str(k), tuple(map(str, range(size)))) for k, size in enumerate(sizes)]
+        return cls(tuple(columns), tuple(column.name for column in columns))
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(len(column.labels) for column in self.columns)
+
+    def reordered(self, positions: Sequence[int]) -> "Codebook":
+        return replace(self, columns=tuple(self.columns[k] for k in positions))
+
+    def position(self, name: Any) -> int:
+        return self.names.index(find_column(label_of(name), self.names))
+
+    def _lookup(self, column: Column, labels: Sequence[str]) -> np.ndarray:
+        """The code of each label: MISSING, or _UNSEEN where the column has none for it."""
+        fold = str.casefold if self.merge_case else str
+        # pandas writes 1 as 1.0 in a column with gaps, so each spelling finds the other.
+        codes = {label.removesuffix(".0"): k for k, label in enumerate(column.labels)}
+        codes |= {fold(label): k for k, label in enumerate(column.labels)}
+        codes |= dict.fromkeys(map(fold, ("", *self.missing)), MISSING)
+        found = np.array(
+            [
+                codes.get(fold(label), codes.get(label.removesuffix(".0") or label, _UNSEEN))
+                for label in labels
+            ],
+            np.int16,
+        )
+        if column.edges:
+            numbers = np.array([number_of(label) for label in labels])
+            binned = (found == _UNSEEN) & ~np.isnan(numbers)
+            found[binned] = np.searchsorted(column.edges, numbers[binned])
+        return found
+
+    def encode(self, frame: pd.DataFrame, unseen_as_missing: bool = False) -> np.ndarray:
+        """Codes (row, column) for a table of text, whose columns are matched by name."""
+        narrow = max(self.sizes) <= np.iinfo(np.int8).max
+        codes = np.empty(
+            (len(frame), len(self.columns)), np.int8 if narrow else np.int16, order="F"
+        )
+        for k, (column, name) in enumerate(zip(self.columns, self.match(frame), strict=True)):
+            cells = frame[name].cat
+            found = self._lookup(column, list(cells.categories))[cells.codes.to_numpy()]
+            if not unseen_as_missing and (found == _UNSEEN).any():
+                row = int(np.argmax(found == _UNSEEN))
+                raise InputError(
+                    f"column {name!r}, row {frame.index[row]}: the model has never seen the label "
+                    f"{frame[name].iloc[row]!r}; --unseen missing (in Python, unseen='missing') "
+                    "treats such cells as empty"
+                )
+            codes[:, k] = np.maximum(found, MISSING)
+        return codes
+
+    def match(self, frame: pd.DataFrame) -> list[str]:
+        """The frame's name for each column."""
+        present = set(frame.columns)
+        others = sorted(present - set(self.names))
+        names = []
+        for name in self.names:
+            try:
+                names.append(name if name in present else find_column(name, others))
+            except InputError:
+                raise InputError(f"the table lacks the model's column {name!r}") from None
+        return names
+
+    def evidence(self, given: Mapping[Any, Any] | None) -> np.ndarray:
+        """One row of codes that is missing except where `given` names a column's label."""
+        row = np.full(len(self.columns), MISSING, np.int16)
+        for name, value in (given or {}).items():
+            site = self.position(name)
+            column = self.columns[site]
+            (row[site],) = self._lookup(column, [label_of(value)])
+            if row[site] < 0:
+                raise unknown(f"label of column {column.name!r}:", label_of(value), column.labels)
+        return row
+
+
+def find_column(name: str, names: Sequence[str]) -> str:
+    """`name` itself, or the only one of `names` that differs from it just in letter case."""
+    if name in names:
+        return name
+    alike = [other for other in names if other.casefold() == name.casefold()]
+    if len(alike) != 1:
+        raise unknown("column", name, names)
+    return alike[0]

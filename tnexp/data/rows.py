@@ -1,0 +1,60 @@
+"""Rows as the numerical layers see them: integer codes with weights."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+MISSING = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """`codes` is (row, column), with -1 for a missing cell; `sizes` counts each column's labels."""
+
+    codes: np.ndarray
+    weights: np.ndarray
+    sizes: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def total(self) -> float:
+        return float(self.weights.sum())
+
+    def take(self, which: np.ndarray) -> "Rows":
+        return Rows(self.codes[which], self.weights[which], self.sizes)
+
+    def reordered(self, columns: Sequence[int]) -> "Rows":
+        return Rows(self.codes[:, columns], self.weights, tuple(self.sizes[c] for c in columns))
+
+    def distinct(self) -> "Rows":
+        """Equal rows merged and sorted, so that neighbours share prefixes. Weight 0 is dropped."""
+        codes = np.ascontiguousarray(self.codes[self.weights > 0], ">i2")
+        keys = codes.view(f"V{2 * codes.shape[1]}").ravel()
+        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+        weights = np.bincount(group, self.weights[self.weights > 0])
+        return Rows(codes[first].astype(np.int16), weights, self.sizes)
+
+    def counts(self, columns: Sequence[int]) -> np.ndarray:
+        """The weighted contingency table of `columns`, over the rows where all of them are known."""
+        shape = [self.sizes[column] for column in columns]
+        codes = self.codes[:, columns]
+        known = (codes != MISSING).all(axis=1)
+        cells = np.ravel_multi_index(tuple(codes[known].T), shape)
+        return np.bincount(cells, self.weights[known], math.prod(shape)).reshape(shape)
+
+    def nll(self, logs: np.ndarray) -> float:
+        """The weighted mean of -`logs`, one log-probability for each row."""
+        counted = self.weights > 0
+        return 0.0 - float((self.weights[counted] * logs[counted]).sum()) / self.total
+
+    def digest(self) -> str:
+        """A hash of the content."""
+        digest = hashlib.sha256(repr([int(size) for size in self.sizes]).encode())
+        digest.update(self.codes.astype("<i2").tobytes())
+        digest.update(self.weights.astype("<f8").tobytes())
+        return digest.hexdigest()[:16]

@@ -1,0 +1,18 @@
+"""The two ways a command can fail on purpose."""
+
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """The user's input cannot be used. The message is one line that names the cause."""
+
+
+class RunError(RuntimeError):
+    """The input was fine, but the work could not be finished."""
+
+
+def unknown(what: str, name: object, valid: Iterable[object]) -> InputError:
+    """The error for a name that does not exist, listing those that do."""
+    names = [repr(option) for option in valid]
+    listed = ", ".join(names[:40]) + (f" and {len(names) - 40} more" if len(names) > 40 else "")
+    return InputError(f"unknown {what} {name!r}; choose from {listed}")

@@ -1,0 +1,1 @@
+"""Whole fitting procedures, the graph baselines, and the scikit-learn estimators."""

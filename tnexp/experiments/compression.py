@@ -1,0 +1,106 @@
+"""Figure 3: how closely each model approximates random tensors, against the rank."""
+
+import math
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, model_validator
+
+from tnexp.experiments import compression_checks
+from tnexp.experiments.base import Findings, Labels, Plan
+from tnexp.experiments.ladder import Ladder, model_labels, model_of, order_faults
+from tnexp.experiments.work.tensors import search_tensor
+from tnexp.models.families import FAMILIES
+from tnexp.runner.cells import digest, generator
+from tnexp.runner.config import Indices, Names, one_of
+from tnexp.runner.results import Result
+from tnexp.training.model import Model
+from tnexp.training.target import Target
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SHAPES = {"matrix20": (20, 20), "binary8": (2,) * 8}
+TENSOR_MODELS = [name for name in FAMILIES if name != "hmm"]
+
+
+def random_tensor(shape: str, instance: int, seed: int) -> np.ndarray:
+    """Entries uniform in [0, 1], normalised."""
+    tensor = generator(seed, f"{shape}/{instance}").random(SHAPES[shape])
+    return tensor / tensor.sum()
+
+
+class Compression(Ladder):
+    shapes: Annotated[Names, one_of("shape", SHAPES)]
+    instances: Indices
+    tensor_seed: Annotated[int, Field(ge=0)] = 0
+    models: Annotated[Names, one_of("model", TENSOR_MODELS)]
+    expect: list[Literal["paper", "reference"]] = []
+
+    @model_validator(mode="after")
+    def _has_a_rank(self) -> "Compression":
+        if not any(map(self._models, self.shapes)):
+            raise ValueError("ranks: matrix20 takes 1 to 19, and binary8 takes 1 to 15")
+        return self
+
+    def _models(self, shape: str) -> list[Model]:
+        """Ranks stop below the one at which every model is exact."""
+        full = math.isqrt(math.prod(SHAPES[shape]))
+        return self.chain_models(rank for rank in self.ranks if rank < full)
+
+    def grid(self) -> list[Labels]:
+        labels = {shape: list(map(model_labels, self._models(shape))) for shape in self.shapes}
+        return [
+            {"shape": shape, "instance": instance, **model}
+            for instance in self.instances
+            for shape in self.shapes
+            for model in labels[shape]
+        ]
+
+    def extras(self, labels: Labels) -> Labels:
+        """The paper's count of real parameters, with no bond trimmed."""
+        model, sizes = model_of(labels), SHAPES[labels["shape"]]
+        entries = sizes[0] * (2 * model.rank + (len(sizes) - 2) * model.rank**2)
+        return {"n_params": entries * model.purification * (2 if model.family.complex else 1)}
+
+    def plan(self, out: Path, fetch: bool = True) -> Plan:
+        cells, hashes = [], {shape: list[str]() for shape in self.shapes}
+        for instance in self.instances:
+            for shape in self.shapes:
+                tensor, name = (
+                    random_tensor(shape, instance, self.tensor_seed),
+                    f"{shape}/{instance}",
+                )
+                target, models = Target.of_tensor(tensor), self._models(shape)
+                hashes[shape].append(target.rows.digest())
+                work = partial(partial, search_tensor, tensor)
+                found = self.climb(name, hashes[shape][-1], target, models, work, group=name)
+                cells += [found[model] for model in models]
+        return Plan(cells, {shape: digest(each)[:16] for shape, each in hashes.items()}, [])
+
+    def summary(self, frame: pd.DataFrame) -> pd.DataFrame:
+        ranks = sorted(set(frame["rank"]))
+        shown = frame[frame["rank"].isin(ranks[1::2][:7] if len(ranks) > 7 else ranks)]
+        means = shown.pivot_table("kl", ["shape", "model"], "rank", sort=False)
+        table = means.clip(lower=1e-17).apply(np.log10).round(2)
+        return table.rename_axis(index=[None, None], columns="log10 mean KL at rank")
+
+    def figures(self, result: Result) -> dict[str, "Figure"]:
+        from tnexp.experiments.plots.compression import kl_against_size
+
+        return {"": kl_against_size(result.frame)}
+
+    def check(self, result: Result) -> Findings:
+        frame = result.frame
+        findings = Findings(order_faults(frame, ["shape", "instance"], "kl", tensor=True), [])
+        standard = frame[frame["purification"].fillna(2) == 2].astype({"rank": "Int64"})
+        if "paper" in self.expect:
+            compression_checks.against_paper(standard, findings)
+        if "reference" in self.expect and self.tensor_seed == 0:
+            compression_checks.against_reference(standard, findings)
+        elif "reference" in self.expect:
+            findings.notes.append("the reference is for tensor_seed 0, so it does not apply")
+        return findings

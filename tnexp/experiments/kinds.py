@@ -1,0 +1,10 @@
+"""The table of kinds: what `kind:` in experiments.yaml may say."""
+
+from tnexp.experiments.base import Experiment
+from tnexp.experiments.compression import Compression
+from tnexp.experiments.likelihood import Likelihood
+
+KINDS: dict[str, type[Experiment]] = {
+    "likelihood": Likelihood,
+    "compression": Compression,
+}

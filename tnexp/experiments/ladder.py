@@ -1,0 +1,106 @@
+"""Experiments that climb the ranks of several families, each cell starting from its parents."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+from pydantic import field_validator
+
+from tnexp.data.rows import Rows
+from tnexp.experiments.base import Experiment, Labels
+from tnexp.models.families import FAMILIES
+from tnexp.runner.cells import Cell, Work
+from tnexp.runner.config import Names, Positives, one_of
+from tnexp.training.model import Model, ancestry, require_room
+from tnexp.training.search import Budget, search
+from tnexp.training.target import Target
+
+
+class Ladder(Experiment):
+    models: Names
+    ranks: Positives
+    purification: Positives = [2]
+    ladder: Positives | None = None
+    search: Annotated[dict[str, Budget], one_of("model", ["default", *FAMILIES])] = {}
+
+    @field_validator("search", mode="before")
+    @classmethod
+    def _fill_from_default(cls, budgets: Any) -> Any:
+        if not isinstance(budgets, dict) or not all(isinstance(b, dict) for b in budgets.values()):
+            return budgets
+        return {name: budgets.get("default", {}) | budget for name, budget in budgets.items()}
+
+    def budget(self, name: str) -> Budget:
+        return self.search.get(name, self.search.get("default", Budget()))
+
+    def chain_models(self, ranks: Iterable[int]) -> list[Model]:
+        """The selected chain models, in the order of the table of families."""
+        names = [name for name in FAMILIES if name in self.models]
+        return list(
+            dict.fromkeys(
+                Model.of(name, rank, size)
+                for rank in ranks
+                for name in names
+                for size in self.purification
+            )
+        )
+
+    def climb(
+        self, prefix: str, data: Any, target: Target, models: Sequence[Model],
+        work: Callable[[Model, Budget], Work], group: str | None = None,
+    ) -> dict[Model, Cell]:  # fmt: skip
+        """A cell for each of `models` and of their ancestors. `data` is the target's identity."""
+        cells: dict[Model, Cell] = {}
+        budgets = {name: self.budget(name) for name in FAMILIES}
+        tensor = target.tensor is not None
+        require_room(models, target.rows)
+        for model, parents in ancestry(models, self.ladder, tensor).items():
+            budget = budgets[model.name]
+            cells[model] = Cell(
+                f"{prefix}/{model}",
+                work(model, budget),
+                [data, vars(budget)],
+                self.seed,
+                [cells[parent] for parent in parents],
+                group,
+                1.0 if tensor else budget.cost(model),
+            )
+        return cells
+
+    def warm_up(self) -> None:
+        rng, tiny = np.random.default_rng(0), Budget(1, 1, 0, 2, 2)
+        for target in Target.of_tensor(np.ones((2, 2))), Target(tiny_rows()):
+            for name in "mps_pos", "bm_real":
+                search(Model(name, 1), target, [], tiny, rng)
+
+
+def tiny_rows() -> Rows:
+    return Rows(np.eye(2, dtype=np.int16), np.ones(2), (2, 2))
+
+
+def model_labels(model: Model) -> Labels:
+    size = model.purification if model.family.purified else None
+    return {"model": model.name, "rank": model.rank, "purification": size}
+
+
+def model_of(labels: Any) -> Model:
+    size = labels["purification"]
+    return Model(labels["model"], int(labels["rank"]), 1 if pd.isna(size) else int(size))
+
+
+def order_faults(frame: pd.DataFrame, by: list[str], value: str, tensor: bool = False) -> list[str]:
+    """Rows that lie above a lower rank of their model, or above a model that theirs contains."""
+    faults = []
+    for place, rows in frame[frame["model"].isin(FAMILIES)].groupby(by, sort=False):
+        values = {model_of(row): row[value] for row in rows.to_dict("records")}
+        ranks = sorted({model.rank for model in values})
+        lowest: dict[Model, tuple[float, Model]] = {}
+        for model, parents in ancestry(list(values), ranks, tensor).items():
+            own = values.get(model, np.inf)
+            bound, other = min((lowest[parent] for parent in parents), default=(np.inf, model))
+            if model in values and own > bound + (1e-13 if tensor else 1e-9):
+                where = "/".join(map(str, place))
+                faults.append(f"{where}/{model}: {own:.6g} lies above {other}, at {bound:.6g}")
+            lowest[model] = min((own, model), (bound, other))
+    return faults

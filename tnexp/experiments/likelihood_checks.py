@@ -1,0 +1,100 @@
+"""Holding a Figure 4 result against the paper's values and against our recorded ones."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from tnexp.data.registry import TABLES, load_dataset
+from tnexp.data.table import Table
+from tnexp.experiments.base import Findings
+from tnexp.experiments.published import numbers
+from tnexp.runner.results import Result
+
+KEYS = ["dataset", "model", "rank"]
+POINTS, MISSES, GAIN = 432, 2, 0.12
+# The paper's dashed lines look rounded to one decimal.
+_ROUNDING = 0.05
+# A tolerance is this many standard deviations over seeds, plus a floor.
+_SIGMAS, _FLOOR = 5, 1e-4
+
+
+def paper_rows(result: Result, table_hash: Callable[[Table], str]) -> pd.DataFrame:
+    """The rows that the paper has too, with its value in `paper` and its `uncertainty`."""
+    frame, data = result.frame.astype({"rank": "Int64"}), result.meta["data"]
+    same = [
+        name for name in TABLES if name in data and data[name] == table_hash(load_dataset(name))
+    ]
+    frame = frame[frame["dataset"].isin(same) & (frame["purification"].fillna(2) == 2)]
+    return frame.merge(numbers("paper_fig4").rename(columns={"nll": "paper"}), on=KEYS)
+
+
+def _where(row: dict) -> str:  # type: ignore[type-arg]
+    return "/".join(str(row[key]) for key in KEYS if pd.notna(row[key]))
+
+
+def against_paper(rows: pd.DataFrame, findings: Findings, misses: int = MISSES) -> None:
+    networks, points = rows[rows["rank"].isna()], rows[rows["rank"].notna()]
+    for row in networks[(networks["nll"] - networks["paper"]).abs() > _ROUNDING].to_dict("records"):
+        findings.faults.append(f"{_where(row)}: {row['nll']:.4f}, the paper has {row['paper']}")
+    if points.empty:
+        return
+    above = points[points["nll"] > points["paper"] + points["uncertainty"]]
+    (findings.faults if len(above) > misses else findings.notes).extend(
+        f"{_where(row)}: {row['nll']:.4f} is above the paper's {row['paper']} ± {row['uncertainty']}"
+        for row in above.to_dict("records")
+    )
+    findings.notes.append(
+        f"{len(points) - len(above)} of {len(points)} points are at or below the paper's"
+    )
+    gains = (points["paper"] - points["nll"])[points["rank"] > 1]
+    if len(gains):
+        short = len(points) == POINTS and gains.mean() < GAIN
+        line = f"the mean gain on the paper above rank 1 is {gains.mean():.3f} nats"
+        (findings.faults if short else findings.notes).append(
+            line + (f", below {GAIN}" if short else "")
+        )
+
+
+def against_reference(rows: pd.DataFrame, findings: Findings) -> None:
+    """Each cell within its tolerance either way, and no model worse on average.
+
+    The mean shows a slightly worse optimiser long before any one cell does.
+    """
+    rows = rows.merge(numbers("reference_fig4").rename(columns={"nll": "reference"}), on=KEYS)
+    rows["excess"] = rows["nll"] - rows["reference"]
+    for row in rows[rows["excess"].abs() > _SIGMAS * rows["spread"] + _FLOOR].to_dict("records"):
+        findings.faults.append(
+            f"{_where(row)}: {row['nll']:.4f}, the reference is {row['reference']:.4f} "
+            f"± {_SIGMAS * row['spread'] + _FLOOR:.4f}"
+        )
+    for model, cells in rows.groupby("model", sort=False):
+        # The cells of one curve start from each other, so only the curves count as independent.
+        curves = cells.groupby("dataset")["typical"].sum()
+        allowed = 3 * np.sqrt((curves**2).sum()) / len(cells) + _FLOOR
+        if cells["excess"].mean() > allowed:
+            findings.faults.append(
+                f"{model}: on average {cells['excess'].mean():.4f} nats above the reference, "
+                f"where {allowed:.4f} is allowed"
+            )
+    if len(rows):
+        findings.notes.append(f"on average {rows['excess'].mean():+.4f} nats from the reference")
+
+
+def reference_of(runs: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Each cell's mean over runs with different seeds, and two measures of its spread.
+
+    `typical` is the standard deviation, pooled over the ranks of the curve. A few seeds can all
+    miss a rarer optimum, so `spread` is the largest of that, the cell's own, and the model's
+    pooled over all tables.
+    """
+    cells = (
+        pd.concat(runs).groupby(KEYS, dropna=False, sort=False)["nll"].agg(nll="mean", var="var")
+    )
+    cells = cells.reset_index()
+    searched = cells["var"].where(cells["rank"].fillna(1) > 1)
+    curve = searched.groupby([cells["dataset"], cells["model"]]).transform("mean")
+    model = searched.groupby(cells["model"]).transform("mean")
+    cells["typical"] = np.sqrt(curve.where(searched.notna(), 0))
+    cells["spread"] = np.sqrt(np.maximum(searched, np.maximum(curve, model)).fillna(0))
+    return cells.drop(columns="var").round(6)

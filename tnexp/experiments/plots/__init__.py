@@ -1,0 +1,1 @@
+"""The figures. Only the plot stage imports these, and with them matplotlib."""

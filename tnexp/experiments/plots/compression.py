@@ -1,0 +1,37 @@
+"""Figure 3."""
+
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator
+
+from tnexp.experiments.plots.style import curves, legend, panels
+
+# Each shape's title, and where the paper's parameter axis ends.
+_SHAPES = {"matrix20": ("20 × 20 matrix", 800), "binary8": ("8 binary variables", 3000)}
+LOWEST = 1e-17
+
+
+def kl_against_size(frame: pd.DataFrame) -> Figure:
+    views = [(shape, x) for shape in frame["shape"].unique() for x in ("rank", "n_params")]
+    figure, grid = panels([_SHAPES[shape][0] for shape, _ in views], 4, (2.9, 3.3))
+    for (shape, x), axes in zip(views, grid, strict=True):
+        for rows, style in curves(frame[frame["shape"] == shape]):
+            kl = rows.groupby(x)["kl"].agg(["mean", "std"])
+            places, means = kl.index.to_numpy(int), kl["mean"].clip(lower=LOWEST)
+            axes.plot(places, means, **style, markersize=3.5)
+            # As in the paper: one standard deviation, and none for an exact fit.
+            bars = kl["std"].where(means > 1e-12)
+            axes.errorbar(
+                places, means, bars, fmt="none", ecolor=style["color"], elinewidth=0.7, alpha=0.6
+            )
+        axes.set(yscale="log", ylim=(LOWEST / 2, 1), xlabel="Rank")
+        axes.yaxis.set_major_locator(LogLocator(100, numticks=10))
+        axes.minorticks_off()
+        axes.tick_params(labelleft=axes is grid[0])
+        if x == "n_params":
+            end = min(axes.get_xlim()[1], _SHAPES[shape][1])
+            axes.set(xlabel="Real parameters", xlim=(0, end))
+            axes.xaxis.set_major_locator(MaxNLocator(4))
+    grid[0].set_ylabel("Mean KL divergence (nats)")
+    legend(figure)
+    return figure

@@ -1,0 +1,1 @@
+"""What a cell computes. This source is part of every cell's key, so nothing else belongs here."""

@@ -1,0 +1,1 @@
+"""Chains of cores: what they are, what they answer, and how they are stored."""

@@ -1,0 +1,64 @@
+"""The model families, and the bond sizes that each can use."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tnexp.errors import unknown
+
+
+@dataclass(frozen=True)
+class Family:
+    """How a product of matrices becomes a row's value, and what its entries may be.
+
+    `contains` names the largest families that are special cases of this one at equal rank.
+    """
+
+    name: str
+    nonnegative: bool = False
+    squared: bool = False
+    complex: bool = False
+    purified: bool = False
+    contains: tuple[str, ...] = ()
+
+    def bonds(self, sizes: Sequence[int], rank: int, purification: int = 1) -> list[int]:
+        """The N + 1 bond sizes at `rank`, trimmed near the ends where that loses nothing.
+
+        A bond need not exceed the number of distinct prefixes or suffixes. A hidden state also
+        emits its own column, so that column counts on both sides; `mps_pos` follows suit in order
+        to hold every HMM as it is.
+        """
+        widths = [size * (purification if self.purified else 1) for size in sizes]
+        prefixes, suffixes = [1], [1]
+        for first, last in zip(widths, reversed(widths), strict=True):
+            prefixes.append(min(rank, prefixes[-1] * first))
+            suffixes.append(min(rank, suffixes[-1] * last))
+        suffixes.reverse()
+        if self.nonnegative:
+            suffixes = [1, *suffixes[:-2], 1]
+        return [min(pair) for pair in zip(prefixes, suffixes, strict=True)]
+
+
+FAMILIES = {
+    family.name: family
+    for family in (
+        Family("hmm", nonnegative=True),
+        Family("mps_pos", nonnegative=True, contains=("hmm",)),
+        Family("mps_real", contains=("mps_pos",)),
+        Family("bm_real", squared=True),
+        Family("bm_complex", squared=True, complex=True, contains=("bm_real",)),
+        Family("lps_real", squared=True, purified=True, contains=("bm_real",)),
+        Family(
+            "lps_complex",
+            squared=True,
+            complex=True,
+            purified=True,
+            contains=("bm_complex", "lps_real"),
+        ),
+    )
+}
+
+
+def family_named(name: str) -> Family:
+    if name not in FAMILIES:
+        raise unknown("model", name, FAMILIES)
+    return FAMILIES[name]

@@ -1,0 +1,1 @@
+"""Settings, cells, their execution and their results. Nothing here knows about tensors."""

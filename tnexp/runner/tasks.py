@@ -1,0 +1,55 @@
+"""What runs on a worker. It gets everything that it needs, and writes nothing."""
+
+import platform
+import time
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from tnexp.contraction.threads import one_core
+from tnexp.runner.cells import Outcome, Work, generator
+
+
+class Job(NamedTuple):
+    """A cell without its ancestry."""
+
+    key: str
+    name: str
+    work: Work
+    seed: int
+    parents: Sequence[str]
+
+
+@cache
+def processor() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return f"{names[0] if names else platform.processor()} ({platform.machine()})"
+
+
+def run_jobs(jobs: Sequence[Job], artifacts: Mapping[str, bytes]) -> dict[str, Outcome | str]:
+    """Each job's outcome, or why it failed. A job whose parent has no artifact is left out."""
+    artifacts = dict(artifacts)
+    results: dict[str, Outcome | str] = {}
+    with one_core():
+        for job in jobs:
+            if not all(parent in artifacts for parent in job.parents):
+                continue
+            start = time.perf_counter()
+            try:
+                outcome = job.work(
+                    [artifacts[p] for p in job.parents], generator(job.seed, job.name)
+                )
+            except Exception as error:  # one cell's failure must not cost the others
+                results[job.key] = f"{type(error).__name__}: {error}".splitlines()[0]
+                continue
+            facts = {
+                "seed": job.seed,
+                "seconds": time.perf_counter() - start,
+                "processor": processor(),
+            }
+            results[job.key] = outcome._replace(row={**outcome.row, **facts})
+            artifacts[job.key] = outcome.artifact
+    return results

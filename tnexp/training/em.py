@@ -1,0 +1,124 @@
+"""Expectation-maximisation for non-negative chains. For an HMM this is Baum-Welch.
+
+The expected counts are the cores times the gradient of the data's log value, so the E-step is the
+ordinary backward pass. The cores are kept as P(symbol, right | left), which makes Z = 1.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from tnexp.contraction.blas import view
+from tnexp.contraction.jit import helper, jit
+from tnexp.models.chain import Chain
+from tnexp.models.gauge import stochastic
+from tnexp.training.fit import BUDGET, CONVERGED, EXACT, Fit
+from tnexp.training.target import Target
+
+WINDOW = 8
+# A smaller count becomes 0: it cannot change a sum, and would decay into slow subnormal numbers.
+_NEGLIGIBLE = 1e-60
+
+
+def em(chain: Chain, target: Target, steps: int, tolerance: float) -> Fit:
+    """At most `steps` accelerated EM steps, until they gain under `tolerance` nats each."""
+    losses = []
+    for step, (params, loss) in enumerate(em_steps(chain, target, momentum=True)):  # noqa: B007
+        losses.append(loss)
+        least = WINDOW * tolerance * target.unit(loss)
+        settled = step > WINDOW and not losses[-1 - WINDOW] - loss > least
+        if settled or step >= steps:
+            break
+    status = EXACT if target.is_exact(loss) else CONVERGED if settled else BUDGET
+    return Fit(chain.with_params(params), loss, status)
+
+
+def em_steps(
+    chain: Chain, target: Target, momentum: bool = False, prior: np.ndarray | None = None
+) -> Iterator[tuple[np.ndarray, float]]:
+    """The parameters and their loss at the start and after each step, without end.
+
+    `prior` holds pseudo-counts, laid out like the parameters, as shares of the total weight.
+    With `momentum`, each entry moves on by the factor by which it has just changed; a step that
+    raises the loss is replaced by the plain one.
+    """
+    objective, shapes = target.objective(chain), chain.layout.shapes
+    hidden = chain.family.name == "hmm"
+    params = plain = chain.layout.pack(stochastic(chain.cores))
+    prior = np.zeros(len(params)) if prior is None else prior
+    best = (params, math.inf)
+    while True:
+        loss, gradient = objective(params, normalised=True)
+        if params is plain or loss <= best[1]:
+            best, previous = (params, loss), plain
+            params = plain = _maximise(params, gradient, prior, shapes, hidden)
+            if momentum:
+                params = _extrapolate(plain, previous, shapes, hidden)
+        else:
+            params = plain
+        yield best
+
+
+@helper
+def _normalise(counts: np.ndarray, hidden: bool, emissions: np.ndarray) -> None:
+    """Turn one site's counts (left, symbol, right) into P(symbol, right | left), in place.
+
+    In an HMM that is P(right | left) P(symbol | right). A state never visited becomes uniform.
+    """
+    left, size, right = counts.shape
+    for k in range(size * right if hidden else 0):
+        emissions[k] = 0.0
+    rows = view(counts, 0, (left, size * right))
+    for a in range(left):
+        total = 0.0
+        for k in range(size * right):
+            total += rows[a, k]
+            if hidden:
+                emissions[k] += rows[a, k]
+        for k in range(size * right):
+            rows[a, k] = rows[a, k] / total if total > 0.0 else 1.0 / (size * right)
+    table = view(emissions, 0, (size, right))
+    for b in range(right if hidden else 0):
+        total = 0.0
+        for x in range(size):
+            total += table[x, b]
+        for x in range(size):
+            table[x, b] = table[x, b] / total if total > 0.0 else 1.0 / size
+        for a in range(left):
+            transition = 0.0
+            for x in range(size):
+                transition += counts[a, x, b]
+            for x in range(size):
+                counts[a, x, b] = transition * table[x, b]
+
+
+@helper
+def _normalise_all(counts: np.ndarray, shapes: np.ndarray, hidden: bool) -> np.ndarray:
+    emissions = np.empty(len(counts))
+    for k in range(len(counts)):
+        counts[k] = counts[k] if counts[k] > _NEGLIGIBLE else 0.0
+    for site in range(len(shapes)):
+        core = view(counts, shapes[site, 4], (shapes[site, 0], shapes[site, 1], shapes[site, 3]))
+        # The last hidden state can copy the one before it, so the last core is unconstrained.
+        _normalise(core, hidden and site < len(shapes) - 1, emissions)
+    return counts
+
+
+@jit
+def _maximise(
+    params: np.ndarray, gradient: np.ndarray, prior: np.ndarray, shapes: np.ndarray, hidden: bool
+) -> np.ndarray:
+    """The M-step. `gradient` is that of the NLL's data term, so it is negative."""
+    counts = np.empty(len(params))
+    for k in range(len(params)):
+        counts[k] = prior[k] - params[k] * gradient[k]
+    return _normalise_all(counts, shapes, hidden)
+
+
+@jit
+def _extrapolate(new: np.ndarray, old: np.ndarray, shapes: np.ndarray, hidden: bool) -> np.ndarray:
+    ahead = np.empty(len(new))
+    for k in range(len(new)):
+        ahead[k] = new[k] * min(2.0, max(0.5, new[k] / (old[k] + _NEGLIGIBLE)))
+    return _normalise_all(ahead, shapes, hidden)

@@ -1,0 +1,72 @@
+"""What to fit, and what it starts from: itself one rank lower, and the models that it contains."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tnexp.data.rows import Rows
+from tnexp.limits import require_memory
+from tnexp.models.families import FAMILIES, Family, family_named
+
+
+class Model(NamedTuple):
+    """A family, a rank and a purification size."""
+
+    name: str
+    rank: int
+    purification: int = 1
+
+    @classmethod
+    def of(cls, name: str, rank: int, purification: int) -> "Model":
+        """The model, with `purification` only if its family has one."""
+        return cls(name, rank, purification if family_named(name).purified else 1)
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.name]
+
+    def __str__(self) -> str:
+        size = f"/μ={self.purification}" if self.family.purified else ""
+        return f"{self.name}/{self.rank}{size}"
+
+    def parents(self, ladder: Sequence[int] | None = None, tensor: bool = False) -> list["Model"]:
+        """What this model starts from. `ladder` lists the ranks to climb by; by default, all.
+
+        A tensor's `mps_pos` does without the HMM, which serves only as a baseline for tables.
+        """
+        rungs = [r for r in ([self.rank - 1] if ladder is None else ladder) if 0 < r < self.rank]
+        parents = [self._replace(rank=max(rungs))] if rungs else []
+        if self.purification > 2:
+            parents.append(self._replace(purification=self.purification - 1))
+        names = [name for name in self.family.contains if not (tensor and name == "hmm")]
+        return parents + [Model.of(name, self.rank, self.purification) for name in names]
+
+
+def ancestry(
+    models: Sequence[Model], ladder: Sequence[int] | None = None, tensor: bool = False
+) -> dict[Model, list[Model]]:
+    """The parents of each of `models` and of all their ancestors, parents first."""
+    found: dict[Model, list[Model]] = {}
+    stack = list(models)
+    while stack:
+        if (model := stack.pop()) not in found:
+            found[model] = model.parents(ladder, tensor)
+            stack += found[model]
+    place = {name: k for k, name in enumerate(FAMILIES)}
+    return {
+        m: found[m] for m in sorted(found, key=lambda m: (m.rank, place[m.name], m.purification))
+    }
+
+
+def require_room(models: Sequence[Model], rows: Rows) -> None:
+    """Refuse models whose training would pass the memory limit."""
+    for model in {model.name: model for model in sorted(models)}.values():
+        family = model.family
+        bonds = np.array(family.bonds(rows.sizes, model.rank, model.purification), float)
+        parts = 2 if family.complex else 1
+        params = parts * model.purification * float((bonds[:-1] * rows.sizes * bonds[1:]).sum())
+        tape = 16 * parts * float((bonds ** (2 if family.squared else 1)).sum())
+        # Candidates, gradients and the optimiser's history come to about 40 copies of the cores.
+        needed = 8 * (40 * params + 2 * tape) + 12 * rows.codes.size
+        require_memory(needed, f"{model.name} at rank {model.rank:,}", "choose a lower rank")
