@@ -14,10 +14,10 @@ fig4:
   # rank `taper`. A step is one evaluation of the loss and its gradient.
   search:
     default: {starts: 4, growths: 1, kicks: 10, screen: 80, polish: 150, tolerance: 3e-4, taper: 4}
-    hmm: {starts: 6, growths: 2, kicks: 50, screen: 35, taper: 7}
-    mps_pos: {starts: 4, growths: 2, kicks: 40, screen: 35, taper: 8}
+    hmm: {starts: 6, growths: 2, kicks: 60, screen: 35, taper: 8}
+    mps_pos: {starts: 4, growths: 2, kicks: 50, screen: 35, taper: 9}
     bm_real: {starts: 10, growths: 2, kicks: 40, screen: 60}
-    bm_complex: {starts: 4, kicks: 8, taper: 3}
+    bm_complex: {starts: 4, kicks: 10, polish: 400}
     lps_real: {starts: 10, kicks: 20, taper: 3}
     lps_complex: {starts: 3, kicks: 6, screen: 60, polish: 100, taper: 2}
 
@@ -31,14 +31,22 @@ fig3:
   ranks: 1-19 # binary8 stops at 15
   purification: 2
   expect: [paper, reference]
-  # Here `tolerance` and `slack` are shares of the KL, and a nearly exact fit gets `retries`.
+  # Here `tolerance` and `slack` are shares of the KL, and a KL below `near` gets `retries`.
   search:
-    default: {starts: 4, growths: 1, kicks: 0, screen: 2000, polish: 3000, tolerance: 1e-3, retries: 3}
+    default: {starts: 4, growths: 1, kicks: 0, screen: 2000, polish: 3000, tolerance: 1e-3, retries: 3, near: 1e-3}
     mps_real: {starts: 1, retries: 0}
     mps_pos: {starts: 2, kicks: 8, screen: 100, polish: 1000, retries: 4}
     bm_real: {starts: 1, retries: 0}
-    lps_real: {starts: 2, kicks: 5, slack: 1, retries: 12}
-    lps_complex: {starts: 2}
+    lps_real: {starts: 2, kicks: 5, slack: 1, retries: 24, near: 4e-4}
+    lps_complex: {starts: 4}
+
+generalization:
+  description: Training, validation and test NLL against rank, over five splits
+  kind: holdout
+  datasets: [biofam, lymphography, spect, votes, tumor, flare]
+  models: [hmm, mps_pos, bm_real, bm_complex, lps_real, lps_complex, chow_liu, bayesnet]
+  ranks: 1-4,6,8,12
+  splits: 0-4
 
 # Parts of fig4. They share its cells.
 mle_biofam: {extends: fig4, datasets: [biofam], description: Figure 4a}

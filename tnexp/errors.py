@@ -1,6 +1,7 @@
 """The two ways a command can fail on purpose."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -16,3 +17,15 @@ def unknown(what: str, name: object, valid: Iterable[object]) -> InputError:
     names = [repr(option) for option in valid]
     listed = ", ".join(names[:40]) + (f" and {len(names) - 40} more" if len(names) > 40 else "")
     return InputError(f"unknown {what} {name!r}; choose from {listed}")
+
+
+@contextmanager
+def needs_extra(extra: str, what: str) -> Iterator[None]:
+    """Turn a failed import of an optional package into advice."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f"{what} needs {error.name}, which is optional; "
+            f"in tnexp's source folder, run: pip install '.[{extra}]'"
+        ) from None

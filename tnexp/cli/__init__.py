@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from tnexp import __version__
-from tnexp.cli import experiments
+from tnexp.cli import experiments, fitting, using
 from tnexp.errors import InputError, RunError
 
 
@@ -48,5 +48,5 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
-for _command in experiments.COMMANDS:
+for _command in [*experiments.COMMANDS, *fitting.COMMANDS, *using.COMMANDS]:
     main.add_command(_command)

@@ -79,10 +79,10 @@ def fetch_data(groups: tuple[str, ...], mirror: str | None, out: Path) -> None:
     help="Override a setting, with the value read as YAML: --set 'ranks=[2,4]'.",
 )
 @options.jobs
-@click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="Seed of the search.")
+@click.option("--seed", type=options.SEED, metavar="N", help="Seed of the search.")
 @options.out
 @click.option("--force", is_flag=True, help="Recompute every cell, and overwrite the result.")
-@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+@options.scheduler
 @click.option("--dry-run", is_flag=True, help="Only say how many cells are stored and would run.")
 @click.option("--no-plot", is_flag=True, help="Leave the figures to `tnexp plot`.")
 def run(
@@ -99,8 +99,6 @@ def run(
     from tnexp.runner.execute import survey
     from tnexp.runner.store import Store
 
-    if jobs and scheduler:
-        raise InputError("--jobs counts local processes, so it does not go with --scheduler")
     settings = Config(config, KINDS)
     experiments = settings.select(names, [*overrides, *([] if seed is None else [f"seed={seed}"])])
     plans = {name: e.plan(out, fetch=not dry_run) for name, e in experiments.items()}

@@ -1,6 +1,7 @@
 """The one likelihood: log-probabilities of weighted rows under a chain, and their gradient."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -86,14 +87,18 @@ def _contract(
     return logs
 
 
-def log_values(layout: Layout, params: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """log T(row), unnormalised, for `codes` (row, site). A cell of -1 is summed over its symbols."""
+def log_values(layout: Layout, members: Sequence[np.ndarray], codes: np.ndarray) -> np.ndarray:
+    """log T(row) for `codes` (row, site), where T is summed over the parameter vectors `members`.
+
+    A cell of -1 is summed over its symbols.
+    """
     logs = np.empty(len(codes))
 
     def score(piece: tuple[np.ndarray, int]) -> None:
         rows, rule = piece
         block = _Block(rows, rule, build_trees(codes[rows], layout.sizes))
-        logs[rows] = _contract(layout, params, block, _NO_WEIGHTS, _NO_WEIGHTS)
+        each = [_contract(layout, params, block, _NO_WEIGHTS, _NO_WEIGHTS) for params in members]
+        logs[rows] = reduce(np.logaddexp, each)
 
     spread(score, _split(layout, codes))
     return logs

@@ -117,6 +117,11 @@ class Codebook:
             codes[:, k] = np.maximum(found, MISSING)
         return codes
 
+    def is_missing(self, cells: pd.Series) -> np.ndarray:
+        """Which cells of a column of text are empty, or marked as missing."""
+        codes = self._lookup(Column("", ()), list(cells.cat.categories))
+        return (codes == MISSING)[cells.cat.codes.to_numpy()]
+
     def match(self, frame: pd.DataFrame) -> list[str]:
         """The frame's name for each column."""
         present = set(frame.columns)
@@ -135,8 +140,11 @@ class Codebook:
         for name, value in (given or {}).items():
             site = self.position(name)
             column = self.columns[site]
-            (row[site],) = self._lookup(column, [label_of(value)])
-            if row[site] < 0:
+            (code,) = self._lookup(column, [label_of(value)])
+            if row[site] not in (MISSING, code):
+                raise InputError(f"two values are given for column {column.name!r}")
+            row[site] = code
+            if code < 0:
                 raise unknown(f"label of column {column.name!r}:", label_of(value), column.labels)
         return row
 

@@ -163,6 +163,7 @@ def _tabulate(
     names = check_names([name or f"column {k + 1}" for k, name, _ in kept])
     frame = pd.DataFrame({name: k[2] for name, k in zip(names, kept, strict=True)}, copy=False)
     frame.index = pd.RangeIndex(first + 1, first + 1 + len(frame))
+    frame.attrs["header"] = header is not False
     skipped = filled.index(start)
     notes = [f"skipped {skipped} row(s) above the header in row {start + 1}"] if skipped else []
     return _without_empty_rows(frame), notes

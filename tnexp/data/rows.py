@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -47,10 +48,12 @@ class Rows:
         cells = np.ravel_multi_index(tuple(codes[known].T), shape)
         return np.bincount(cells, self.weights[known], math.prod(shape)).reshape(shape)
 
+    @cached_property
+    def has_gaps(self) -> bool:
+        return bool(self.codes.min(initial=0) == MISSING)
+
     def nll(self, logs: np.ndarray) -> float:
-        """The weighted mean of -`logs`, one log-probability for each row."""
-        counted = self.weights > 0
-        return 0.0 - float((self.weights[counted] * logs[counted]).sum()) / self.total
+        return mean_nll(logs, self.weights)
 
     def digest(self) -> str:
         """A hash of the content."""
@@ -58,3 +61,8 @@ class Rows:
         digest.update(self.codes.astype("<i2").tobytes())
         digest.update(self.weights.astype("<f8").tobytes())
         return digest.hexdigest()[:16]
+
+
+def mean_nll(logs: np.ndarray, weights: np.ndarray) -> float:
+    """The weighted mean of -`logs`. A row of weight 0 does not count, even if it is impossible."""
+    return 0.0 - float((weights * np.where(weights > 0, logs, 0)).sum() / weights.sum())

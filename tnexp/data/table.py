@@ -77,7 +77,9 @@ def make_table(frame: pd.DataFrame, options: TableOptions | None = None) -> Tabl
         elif not chosen and _is_id(name, counts, frame[name]):
             remarks["left out as an id (name it in --columns to keep it)"].append(name)
         else:
-            columns.append(_column(name, counts, options, remarks))
+            # A categorical column's unused labels count too, so that every split has them all.
+            unused = [k for k in cells.categories if k not in counts and fold(k) not in absent]
+            columns.append(_column(name, counts | dict.fromkeys(unused, 0), options, remarks))
     notes = [f"{remark}: {_listed(names)}" for remark, names in remarks.items()]
     if not columns:
         raise InputError("; ".join(["the table has no column to model", *notes]))

@@ -14,6 +14,8 @@ from tnexp.limits import require_memory
 from tnexp.models import archive
 
 Graph = Sequence[tuple[int, ...]]  # each column's parents
+# The names that networks go by in results and model files.
+NETWORKS = ("independent", "chow_liu", "bayesnet")
 # Rows with gaps are summed out together while the largest table involved stays below this size.
 _CELLS = 2**21
 
@@ -112,7 +114,14 @@ class Network:
         return archive.pack(meta, {f"table_{k}": table for k, table in enumerate(self.tables)})
 
     @classmethod
-    def load(cls, source: Path | bytes) -> "Network":
+    def load(cls, source: Path | bytes) -> tuple["Network", Codebook]:
         with archive.unpacked(source) as (meta, arrays):
-            parents = [tuple(family) for family in meta["parents"]]
-            return cls(parents, [arrays[f"table_{k}"] for k in range(len(parents))])
+            codebook, parents = archive.codebook_of(meta), [tuple(p) for p in meta["parents"]]
+            sizes, tables = (
+                codebook.sizes,
+                [arrays[f"table_{k}"] for k in range(len(codebook.names))],
+            )
+            for child, (family, table) in enumerate(zip(parents, tables, strict=True)):
+                if table.shape != tuple(sizes[k] for k in (*family, child)):
+                    raise ValueError(f"table_{child} has the wrong shape")
+            return cls(parents, tables), codebook

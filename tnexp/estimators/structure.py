@@ -19,7 +19,7 @@ def best_graph(rows: Rows) -> tuple[Graph, str]:
     """The graph, and how it was found."""
     graph = exact_graph(rows)
     how = "exact" if graph is not None else "heuristic (hill climbing)"
-    if (rows.codes < 0).any():
+    if rows.has_gaps:
         how += ", on available cases"
     return hill_climb(rows) if graph is None else graph, how
 

@@ -2,9 +2,11 @@
 
 from tnexp.experiments.base import Experiment
 from tnexp.experiments.compression import Compression
+from tnexp.experiments.holdout import Holdout
 from tnexp.experiments.likelihood import Likelihood
 
 KINDS: dict[str, type[Experiment]] = {
     "likelihood": Likelihood,
     "compression": Compression,
+    "holdout": Holdout,
 }

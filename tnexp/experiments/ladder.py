@@ -1,4 +1,4 @@
-"""Experiments that climb the ranks of several families, each cell starting from its parents."""
+"""What the experiments over several families and ranks share."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, Any
@@ -8,6 +8,8 @@ import pandas as pd
 from pydantic import field_validator
 
 from tnexp.data.rows import Rows
+from tnexp.estimators.network import NETWORKS
+from tnexp.estimators.structure import best_graph
 from tnexp.experiments.base import Experiment, Labels
 from tnexp.models.families import FAMILIES
 from tnexp.runner.cells import Cell, Work
@@ -17,22 +19,12 @@ from tnexp.training.search import Budget, search
 from tnexp.training.target import Target
 
 
-class Ladder(Experiment):
+class Ranked(Experiment):
+    """An experiment over several families and ranks."""
+
     models: Names
     ranks: Positives
     purification: Positives = [2]
-    ladder: Positives | None = None
-    search: Annotated[dict[str, Budget], one_of("model", ["default", *FAMILIES])] = {}
-
-    @field_validator("search", mode="before")
-    @classmethod
-    def _fill_from_default(cls, budgets: Any) -> Any:
-        if not isinstance(budgets, dict) or not all(isinstance(b, dict) for b in budgets.values()):
-            return budgets
-        return {name: budgets.get("default", {}) | budget for name, budget in budgets.items()}
-
-    def budget(self, name: str) -> Budget:
-        return self.search.get(name, self.search.get("default", Budget()))
 
     def chain_models(self, ranks: Iterable[int]) -> list[Model]:
         """The selected chain models, in the order of the table of families."""
@@ -45,6 +37,39 @@ class Ladder(Experiment):
                 for size in self.purification
             )
         )
+
+    def model_grid(self) -> list[Labels]:
+        """The labels of every selected model: the chains, then the networks."""
+        networks = [
+            {"model": n, "rank": None, "purification": None} for n in NETWORKS if n in self.models
+        ]
+        return [*map(model_labels, self.chain_models(self.ranks)), *networks]
+
+    def warm_up(self) -> None:
+        rng, tiny = np.random.default_rng(0), Budget(1, 1, 0, 2, 2)
+        rows = Rows(np.eye(2, dtype=np.int16), np.ones(2), (2, 2))
+        for target in Target.of_tensor(np.ones((2, 2))), Target(rows):
+            for name in "mps_pos", "bm_real":
+                search(Model(name, 1), target, [], tiny, rng)
+        if "bayesnet" in self.models:
+            best_graph(rows)
+
+
+class Ladder(Ranked):
+    """Each cell is a search that starts from its parents."""
+
+    ladder: Positives | None = None
+    search: Annotated[dict[str, Budget], one_of("model", ["default", *FAMILIES])] = {}
+
+    @field_validator("search", mode="before")
+    @classmethod
+    def _fill_from_default(cls, budgets: Any) -> Any:
+        if not isinstance(budgets, dict) or not all(isinstance(b, dict) for b in budgets.values()):
+            return budgets
+        return {name: budgets.get("default", {}) | budget for name, budget in budgets.items()}
+
+    def budget(self, name: str) -> Budget:
+        return self.search.get(name, self.search.get("default", Budget()))
 
     def climb(
         self, prefix: str, data: Any, target: Target, models: Sequence[Model],
@@ -64,19 +89,9 @@ class Ladder(Experiment):
                 self.seed,
                 [cells[parent] for parent in parents],
                 group,
-                1.0 if tensor else budget.cost(model),
+                1.0 if tensor else budget.steps(model.rank) * model.step_cost(target.rows),
             )
         return cells
-
-    def warm_up(self) -> None:
-        rng, tiny = np.random.default_rng(0), Budget(1, 1, 0, 2, 2)
-        for target in Target.of_tensor(np.ones((2, 2))), Target(tiny_rows()):
-            for name in "mps_pos", "bm_real":
-                search(Model(name, 1), target, [], tiny, rng)
-
-
-def tiny_rows() -> Rows:
-    return Rows(np.eye(2, dtype=np.int16), np.ones(2), (2, 2))
 
 
 def model_labels(model: Model) -> Labels:

@@ -1,13 +1,13 @@
 """Holding a Figure 4 result against the paper's values and against our recorded ones."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from tnexp.data.registry import TABLES, load_dataset
-from tnexp.data.table import Table
 from tnexp.experiments.base import Findings
+from tnexp.experiments.on_tables import table_hash
 from tnexp.experiments.published import numbers
 from tnexp.runner.results import Result
 
@@ -19,7 +19,7 @@ _ROUNDING = 0.05
 _SIGMAS, _FLOOR = 5, 1e-4
 
 
-def paper_rows(result: Result, table_hash: Callable[[Table], str]) -> pd.DataFrame:
+def paper_rows(result: Result) -> pd.DataFrame:
     """The rows that the paper has too, with its value in `paper` and its `uncertainty`."""
     frame, data = result.frame.astype({"rank": "Int64"}), result.meta["data"]
     same = [
@@ -29,7 +29,7 @@ def paper_rows(result: Result, table_hash: Callable[[Table], str]) -> pd.DataFra
     return frame.merge(numbers("paper_fig4").rename(columns={"nll": "paper"}), on=KEYS)
 
 
-def _where(row: dict) -> str:  # type: ignore[type-arg]
+def _where(row: dict) -> str:
     return "/".join(str(row[key]) for key in KEYS if pd.notna(row[key]))
 
 

@@ -17,15 +17,17 @@ from tnexp.errors import InputError
 FORMAT = 1
 
 
-def pack(meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:
+def pack(meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray], sparse: bool = False) -> bytes:
     stream = io.BytesIO()
     members: dict[str, Any] = {"meta": json.dumps({"format": FORMAT, **meta}), **arrays}
-    np.savez(stream, **members)
+    (np.savez_compressed if sparse else np.savez)(stream, **members)
     return stream.getvalue()
 
 
 @contextmanager
-def unpacked(source: Path | bytes) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
+def unpacked(
+    source: Path | bytes, whole: bool = True
+) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
     """The archive's meta and arrays. A fault met in or with them becomes a one-line error."""
     name = "the model" if isinstance(source, bytes) else source
     try:
@@ -33,7 +35,8 @@ def unpacked(source: Path | bytes) -> Iterator[tuple[dict[str, Any], dict[str, n
             if not zipfile.is_zipfile(stream):
                 raise InputError("not a model file, or cut short")
             stream.seek(0)
-            arrays = dict(np.load(stream, allow_pickle=False))
+            members = np.load(stream, allow_pickle=False)
+            arrays = {key: members[key] for key in members if whole or key == "meta"}
         meta = json.loads(str(arrays.pop("meta")))
         if meta["format"] > FORMAT:
             raise InputError(
@@ -48,6 +51,12 @@ def unpacked(source: Path | bytes) -> Iterator[tuple[dict[str, Any], dict[str, n
         raise InputError(f"{name}: not a whole model file; it lacks {error}") from None
     except (ValueError, TypeError, IndexError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{name}: the model file is damaged ({error})") from None
+
+
+def model_name(path: Path) -> str:
+    """What kind of model a file holds."""
+    with unpacked(path, whole=False) as (meta, _):
+        return str(meta["model"])
 
 
 def describe(codebook: Codebook) -> dict[str, Any]:

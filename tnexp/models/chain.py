@@ -27,8 +27,11 @@ from tnexp.models.families import Family
 
 @dataclass(frozen=True, eq=False)
 class Chain:
+    """With several `members`, the cores are block-diagonal: a sum of that many equal-sized chains."""
+
     family: Family
     cores: Sequence[np.ndarray]
+    members: int = 1
 
     @property
     def sizes(self) -> list[int]:
@@ -49,6 +52,8 @@ class Chain:
     @property
     def n_params(self) -> int:
         """The real numbers in the cores; for an HMM, in its transition and emission tables."""
+        if self.members > 1:
+            return sum(member.n_params for member in self.split)
         if self.family.name == "hmm":
             shapes = [core.shape for core in self.cores[:-1]]
             return sum((a + x) * b for a, x, _, b in shapes) + self.cores[-1].size
@@ -65,16 +70,32 @@ class Chain:
     def with_params(self, params: np.ndarray) -> "Chain":
         return Chain(self.family, self.layout.unpack(params))
 
+    def log_value(self, codes: np.ndarray) -> np.ndarray:
+        """log T for each row of `codes` (row, site), with missing cells summed out."""
+        members = self.split if self.members > 1 else [self]
+        return log_values(members[0].layout, [member.params for member in members], codes)
+
     @cached_property
     def log_norm(self) -> float:
         """log Z: the value of the row in which every cell is missing."""
-        return float(
-            log_values(self.layout, self.params, np.full((1, len(self.cores)), MISSING))[0]
-        )
+        return float(self.log_value(np.full((1, len(self.cores)), MISSING))[0])
 
     def log_prob(self, codes: np.ndarray) -> np.ndarray:
-        """The log-probability in nats of each row of `codes`, with missing cells summed out."""
-        return log_values(self.layout, self.params, codes) - self.log_norm
+        """The log-probability of each row, in nats."""
+        return self.log_value(codes) - self.log_norm
+
+    @cached_property
+    def split(self) -> list["Chain"]:
+        """The members, each as a chain of its own."""
+        chains, last = [], len(self.cores) - 1
+        for k in range(self.members):
+            cores = []
+            for site, core in enumerate(self.cores):
+                left, right = len(core) // self.members, core.shape[3] // self.members
+                core = core[k * left : (k + 1) * left] if site > 0 else core
+                cores.append(core[..., k * right : (k + 1) * right] if site < last else core)
+            chains.append(Chain(self.family, cores))
+        return chains
 
     def embedded(self, family: Family, bonds: Sequence[int], purification: int) -> "Chain":
         """The same distribution in a family that contains this one, padded with zeros.
@@ -89,3 +110,24 @@ class Chain:
             cores.append(np.zeros(shape, complex if family.complex else float))
             cores[-1][:left, :, :slices, :right] = old
         return Chain(family, cores)
+
+
+def average(chains: Sequence[Chain]) -> Chain:
+    """The equal mixture of non-negative chains with Z = 1 and the same bonds. Their ranks add up."""
+    count, last = len(chains), len(chains[0].cores) - 1
+    if count == 1 or last == 0:
+        return chains[0]
+    cores = []
+    for site, core in enumerate(chains[0].cores):
+        left, size, slices, right = core.shape
+        cores.append(
+            np.zeros(
+                (left * count if site else 1, size, slices, right * count if site < last else 1)
+            )
+        )
+    whole = Chain(chains[0].family, cores, count)
+    for member, chain in zip(whole.split, chains, strict=True):
+        for block, core in zip(member.cores, chain.cores, strict=True):
+            block[:] = core
+    cores[0] /= count
+    return whole

@@ -92,7 +92,8 @@ def _walk(state: State, store: Store, workers: Workers, bar: "tqdm[Any]") -> Non
     attempts: Counter[str] = Counter()
     while graph.is_active():
         ready += graph.get_ready()
-        while ready and len(running) < workers.capacity:
+        capacity = workers.capacity()
+        while ready and len(running) < capacity:
             # A task that may have killed its worker runs alone, so that it takes no other with it.
             if running and any(attempts[task] for task in (ready[0], *running.values())):
                 break
@@ -101,7 +102,7 @@ def _walk(state: State, store: Store, workers: Workers, bar: "tqdm[Any]") -> Non
         for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
             task = running.pop(future)
             try:
-                results = future.result()
+                results = workers.result(future)
             except BrokenExecutor:
                 attempts[task] += 1
                 if attempts[task] < _ATTEMPTS:

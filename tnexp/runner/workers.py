@@ -12,8 +12,9 @@ from typing import Any
 class Workers:
     """One worker: this process. It is also the interface of the others."""
 
-    # How many tasks may be under way. A little more than the workers keeps each one busy.
-    capacity = 1
+    def capacity(self) -> int:
+        """How many tasks may be under way. A little more than the workers keeps each one busy."""
+        return 1
 
     def prepare(self, warm_up: Callable[[], None]) -> None:
         """Called before the first task of an experiment."""
@@ -23,6 +24,10 @@ class Workers:
         future: Future[Any] = Future()
         future.set_result(function(*args))
         return future
+
+    def result(self, future: Future[Any]) -> Any:
+        """A finished task's value. Raises BrokenExecutor if its worker died under it."""
+        return future.result()
 
     def describe(self) -> str:
         return "1 process"
@@ -35,8 +40,11 @@ class Pool(Workers):
     """Processes on this machine. They start with the first task, after the kernel is compiled."""
 
     def __init__(self, jobs: int) -> None:
-        self.jobs, self.capacity = jobs, jobs + 1
+        self.jobs = jobs
         self._executor: ProcessPoolExecutor | None = None
+
+    def capacity(self) -> int:
+        return self.jobs + 1
 
     def submit(self, function: Callable[..., Any], *args: Any) -> Future[Any]:
         if self._executor is None:

@@ -93,8 +93,9 @@ def _normalise(counts: np.ndarray, hidden: bool, emissions: np.ndarray) -> None:
                 counts[a, x, b] = transition * table[x, b]
 
 
-@helper
-def _normalise_all(counts: np.ndarray, shapes: np.ndarray, hidden: bool) -> np.ndarray:
+@jit
+def normalise_counts(counts: np.ndarray, shapes: np.ndarray, hidden: bool) -> np.ndarray:
+    """Turn counts, laid out like the parameters, into parameters, in place."""
     emissions = np.empty(len(counts))
     for k in range(len(counts)):
         counts[k] = counts[k] if counts[k] > _NEGLIGIBLE else 0.0
@@ -113,7 +114,7 @@ def _maximise(
     counts = np.empty(len(params))
     for k in range(len(params)):
         counts[k] = prior[k] - params[k] * gradient[k]
-    return _normalise_all(counts, shapes, hidden)
+    return normalise_counts(counts, shapes, hidden)
 
 
 @jit
@@ -121,4 +122,4 @@ def _extrapolate(new: np.ndarray, old: np.ndarray, shapes: np.ndarray, hidden: b
     ahead = np.empty(len(new))
     for k in range(len(new)):
         ahead[k] = new[k] * min(2.0, max(0.5, new[k] / (old[k] + _NEGLIGIBLE)))
-    return _normalise_all(ahead, shapes, hidden)
+    return normalise_counts(ahead, shapes, hidden)

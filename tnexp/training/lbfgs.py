@@ -34,7 +34,7 @@ def lbfgs(chain: Chain, target: Target, steps: int, tolerance: float) -> Fit:
     tensor = target.tensor is not None
     stretch = STRETCH * (2.0 if tensor else 1.0)
     while True:
-        chain, scaling = _precondition(chain)
+        chain, scaling = precondition(chain)
         allowed = min(steps, int(stretch))
         params, loss, status = minimise(
             target.objective(chain), chain.params, scaling, allowed, tolerance, tensor
@@ -44,7 +44,7 @@ def lbfgs(chain: Chain, target: Target, steps: int, tolerance: float) -> Fit:
             return Fit(chain, loss, EXACT if target.is_exact(loss) else status)
 
 
-def _precondition(chain: Chain) -> tuple[Chain, np.ndarray]:
+def precondition(chain: Chain) -> tuple[Chain, np.ndarray]:
     """Change to the gauge in which the chain's own metric is diagonal, and return its inverse."""
     cores, spectra = schmidt_form(chain.cores)
     if not chain.family.squared and _total(cores) < 0:

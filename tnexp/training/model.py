@@ -30,6 +30,19 @@ class Model(NamedTuple):
         size = f"/μ={self.purification}" if self.family.purified else ""
         return f"{self.name}/{self.rank}{size}"
 
+    def step_cost(self, rows: Rows) -> float:
+        """A rough count of seconds for one gradient on one core.
+
+        It comes from sizes alone, never from a clock, so plans made with it are reproducible.
+        """
+        family, rank, labels = self.family, self.rank, sum(rows.sizes)
+        parts = 2 if family.complex else 1
+        vector = 8 + 1.2 * rank * parts + 0.17 * (rank * parts) ** 2
+        matrix = 30 + 1.5 * parts * rank**2 + 0.33 * parts**1.5 * self.purification * rank**3
+        step = matrix if family.purified or (family.squared and rows.has_gaps) else vector
+        norm = labels * (1000 + 12 * vector + (matrix if family.squared else 0))
+        return 1e-9 * (0.7 * rows.codes.size * step + norm + 2e4)
+
     def parents(self, ladder: Sequence[int] | None = None, tensor: bool = False) -> list["Model"]:
         """What this model starts from. `ladder` lists the ranks to climb by; by default, all.
 

@@ -37,19 +37,20 @@ def random_chain(
     bonds: Sequence[int],
     purification: int,
     rng: np.random.Generator,
+    scatter: float | None = None,
 ) -> Chain:
     """Random cores. Signed ones are drawn round zero, or round independent columns.
 
     A real Born machine always gets the second kind: an amplitude cannot change sign without making
-    its row impossible on the way, so random signs would stay.
+    its row impossible on the way, so random signs would stay. `scatter` asks for that kind too.
     """
-    cores, centred = [], family.name == "bm_real" or rng.random() < 0.5
+    cores, centred = [], scatter or family.name == "bm_real" or rng.random() < 0.5
     for site, marginal in enumerate(target.marginals):
         core = _noise(family, (bonds[site], len(marginal), purification, bonds[site + 1]), rng)
         if family.nonnegative:
             core *= np.sqrt(marginal + 1e-3)[:, None, None]
         elif centred:
-            core *= 0.3
+            core *= scatter or 0.3
             core[0, :, 0, 0] += np.sqrt(marginal)
         cores.append(core)
     return _finish(family, cores)

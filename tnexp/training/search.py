@@ -23,8 +23,6 @@ from tnexp.training.target import Target
 Optimiser = Callable[[Chain, Target, int, float], Fit]
 # After a kick, this many steps follow reweighted rows before the true ones take over.
 _RESAMPLED_STEPS = 12
-# Below this KL, local optima differ by decades, and a tensor's search is worth repeating.
-_NEARLY_EXACT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,8 @@ class Budget:
     tolerance  screening stops when a step gains less: nats, or for a tensor a share of the KL
     slack      the next kick may start from a fit this much worse than the best; same unit
     taper      above this rank, starts and kicks fall as (taper / rank)²; 0 keeps them
-    retries    further whole searches for a tensor that is nearly, but not quite, exact
+    retries    further whole searches for a tensor whose KL is below `near` but not exact;
+               there, local optima differ by decades
     """
 
     starts: int = 4
@@ -51,6 +50,7 @@ class Budget:
     slack: float = 0.02
     taper: int = 0
     retries: int = 0
+    near: float = 1e-3
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -60,11 +60,10 @@ class Budget:
     def share(self, rank: int) -> float:
         return min(1.0, (self.taper / rank) ** 2) if self.taper else 1.0
 
-    def cost(self, model: Model) -> float:
-        """The rough run time of a search, relative to others."""
-        tries = 2 * self.growths + (self.starts + self.kicks) * self.share(model.rank)
-        work = model.rank**2 * (model.rank if model.family.purified else 1)
-        return (tries * self.screen + self.polish) * (100 + work * (1 + 2 * model.family.complex))
+    def steps(self, rank: int) -> float:
+        """About how many steps a search takes."""
+        tries = 2 * self.growths + (self.starts + self.kicks) * self.share(rank)
+        return tries * self.screen + self.polish
 
 
 def search(
@@ -84,7 +83,7 @@ def search(
 
     fit = _attempt(model, target, parents, budget, rng)
     for _ in range(budget.retries):
-        if target.tensor is None or target.is_exact(fit.loss) or fit.loss > _NEARLY_EXACT:
+        if target.tensor is None or target.is_exact(fit.loss) or fit.loss > budget.near:
             break
         fit = best_of(fit, _attempt(model, target, parents, budget, rng))
     return best_of(fit, *inherited)

@@ -20,7 +20,9 @@ def kl_against_size(frame: pd.DataFrame) -> Figure:
             places, means = kl.index.to_numpy(int), kl["mean"].clip(lower=LOWEST)
             axes.plot(places, means, **style, markersize=3.5)
             # As in the paper: one standard deviation, and none for an exact fit.
-            bars = kl["std"].where(means > 1e-12)
+            # A log axis has no room for a lower half that reaches 0.
+            spread = kl["std"].where(means > 1e-12)
+            bars = spread.where(spread < means, 0), spread
             axes.errorbar(
                 places, means, bars, fmt="none", ecolor=style["color"], elinewidth=0.7, alpha=0.6
             )
@@ -29,7 +31,7 @@ def kl_against_size(frame: pd.DataFrame) -> Figure:
         axes.minorticks_off()
         axes.tick_params(labelleft=axes is grid[0])
         if x == "n_params":
-            end = min(axes.get_xlim()[1], _SHAPES[shape][1])
+            end = min(axes.get_xlim()[1], 1.03 * _SHAPES[shape][1])
             axes.set(xlabel="Real parameters", xlim=(0, end))
             axes.xaxis.set_major_locator(MaxNLocator(4))
     grid[0].set_ylabel("Mean KL divergence (nats)")

@@ -1,6 +1,7 @@
 """The paper's colours and markers, and what all figures share."""
 
 import math
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -71,14 +72,14 @@ def save(figure: Figure, path: Path) -> None:
         )
 
 
-def plain(text: str, longest: int = 48) -> str:
+def plain(text: str, longest: int = 20) -> str:
     """A user's text, safe from mathtext and short enough to fit."""
     text = " ".join(text.split())
     return (text if len(text) <= longest else text[: longest - 1] + "…").replace("$", r"\$")
 
 
-def dataset_title(name: str) -> str:
-    return TABLES[name].title if name in TABLES else plain(name)
+def dataset_title(name: str, longest: int = 40) -> str:
+    return TABLES[name].title if name in TABLES else plain(name, longest)
 
 
 def panels(
@@ -127,14 +128,9 @@ def legend(figure: Figure) -> None:
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries |= zip(labels, handles, strict=True)
-    rows = math.ceil(
-        sum(len(label) > 14 and "$" not in label for label in entries) / figure.get_figwidth()
-        + len(entries) * 1.15 / figure.get_figwidth()
-    )
+    # About the inches that an entry takes: its line, and its letters outside formulas.
+    inches = sum(0.9 + 0.08 * len(re.sub(r"\$.*\$", "", label)) for label in entries)
+    columns = math.ceil(len(entries) / math.ceil(inches / figure.get_figwidth()))
     figure.legend(
-        entries.values(),
-        entries,
-        loc="outside lower center",
-        ncols=math.ceil(len(entries) / max(rows, 1)),
-        columnspacing=1.4,
+        entries.values(), entries, loc="outside lower center", ncols=columns, columnspacing=1.4
     )

@@ -33,7 +33,7 @@ def chain_outcome(fit: Fit, table: Table) -> Outcome:
 
 def network_outcome(network: Network, table: Table, status: str) -> Outcome:
     saved = network.to_bytes("bayesnet", table.codebook)
-    logs = Network.load(saved).log_prob(table.rows.codes)
+    logs = Network.load(saved)[0].log_prob(table.rows.codes)
     return _outcome(saved, logs, table.rows, network.n_params, status)
 
 

@@ -1,0 +1,46 @@
+# Each target sets up its own environment in .venv, with the versions in constraints.txt.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: reproduce test lint regression reference pins clean
+
+reproduce: $(VENV)/.installed ## Recompute Figures 4 and 3, and check them
+	$(BIN)/tnexp run fig4 fig3
+	$(BIN)/tnexp check fig4 fig3
+
+test: $(VENV)/.installed-dev
+	$(BIN)/pytest -n auto
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+regression: $(VENV)/.installed ## Recompute Figure 4 and a few tensors in an empty folder, and check them
+	out=$$(mktemp -d) && trap 'rm -rf "$$out"' EXIT && \
+	$(BIN)/tnexp run fig4 fig3 --set instances=0-2 --out "$$out" && \
+	$(BIN)/tnexp check fig4 fig3 --out "$$out"
+
+reference: $(VENV)/.installed ## Rewrite the recorded numbers, after a deliberate change to the search
+	$(BIN)/python -m tnexp.experiments.reference build/reference
+
+pins: $(VENV)/.installed-dev ## Rewrite constraints.txt with the newest versions
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+		--upgrade --no-header --no-annotate --quiet -o constraints.txt
+
+clean: ## Forget the stored cells and models
+	rm -rf results/cells results/models build
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet -c constraints.txt -e .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	touch $@ $(VENV)/.installed

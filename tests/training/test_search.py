@@ -1,0 +1,142 @@
+from itertools import islice, product
+
+import numpy as np
+import pytest
+
+from tnexp.errors import InputError
+from tnexp.models.chain import Chain
+from tnexp.models.families import FAMILIES
+from tnexp.training import moves, nmf
+from tnexp.training.em import em, em_steps
+from tnexp.training.lbfgs import lbfgs
+from tnexp.training.model import Model, ancestry, require_room
+from tnexp.training.search import Budget, search
+from tnexp.training.target import Target
+
+from support import NAMES, TABLE_NAMES, entropy, joint, make_chain, make_rows, markov_codes
+
+BUDGET = Budget(starts=2, kicks=2, screen=60, polish=400, tolerance=1e-7)
+
+
+def climb(name, rank, target, budget=BUDGET):
+    fits, rng = {}, np.random.default_rng(0)
+    models = ancestry([Model.of(name, rank, 2)], tensor=target.tensor is not None)
+    for model, parents in models.items():
+        fits[model] = search(model, target, [fits[p].chain for p in parents], budget, rng)
+        assert fits[model].loss == pytest.approx(target.loss(fits[model].chain), abs=1e-10)
+        assert all(fits[model].loss <= fits[parent].loss + 1e-13 for parent in parents)
+    return fits[model]
+
+
+@pytest.mark.parametrize("name", TABLE_NAMES)
+def test_rank_one_is_independent_columns(name):
+    codes = markov_codes(60, 5)
+    expected = sum(entropy(column) for column in codes.T)
+    assert climb(name, 1, Target(make_rows(codes))).loss == pytest.approx(expected, abs=1e-7)
+
+
+@pytest.mark.parametrize("name", TABLE_NAMES)
+@pytest.mark.parametrize(
+    ("codes", "rank"),
+    [
+        pytest.param([[0], [1], [1], [2]], 2, id="one column"),
+        pytest.param([[0, 1], [1, 0], [1, 1], [1, 1]], 6, id="two columns, spare rank"),
+        pytest.param([[0, 1, 2]], 2, id="one row"),
+        pytest.param([[0, 0, 0], [1, 0, 1], [2, 0, 2], [2, 0, 2]], 3, id="constant and twins"),
+        pytest.param([[1, 0, 1, 1]] * 3, 8, id="identical rows"),
+    ],
+)
+def test_small_tables_reach_their_entropy(name, codes, rank):
+    assert climb(name, rank, Target(make_rows(codes))).loss == pytest.approx(
+        entropy(codes), abs=1e-5
+    )
+
+
+def test_em_on_an_hmm_is_baum_welch():
+    """One step against counts from enumerating every path of hidden states."""
+    rng, codes = np.random.default_rng(0), markov_codes(20, 3, labels=2)
+    moving = [rng.dirichlet(np.ones(2), 1), rng.dirichlet(np.ones(2), 2), np.eye(2)]
+    emitting = [rng.dirichlet(np.ones(2), 2) for _ in range(3)]
+
+    def chain_of(moving, emitting):
+        cores = [
+            np.einsum("ab,bx->axb", t, e)[:, :, None] for t, e in zip(moving, emitting, strict=True)
+        ]
+        return Chain(FAMILIES["hmm"], [*cores[:-1], cores[-1].sum(axis=3, keepdims=True)])
+
+    moved, emitted = [np.zeros_like(t) for t in moving], [np.zeros_like(e) for e in emitting]
+    for row in codes:
+        paths = [(0, *path) for path in product(range(2), repeat=3)]
+        odds = [
+            np.prod([moving[k][p[k], p[k + 1]] * emitting[k][p[k + 1], row[k]] for k in range(3)])
+            for p in paths
+        ]
+        for (path, odd), k in product(zip(paths, odds, strict=True), range(3)):
+            moved[k][path[k], path[k + 1]] += odd / sum(odds)
+            emitted[k][path[k + 1], row[k]] += odd / sum(odds)
+    expected = chain_of(*([t / t.sum(1, keepdims=True) for t in ts] for ts in (moved, emitted)))
+    start = chain_of(moving, emitting)
+    params, _ = next(islice(em_steps(start, Target(make_rows(codes))), 1, None))
+    np.testing.assert_allclose(params, expected.params, atol=1e-12)
+
+
+def test_a_searched_hmm_is_still_an_hmm():
+    chain = climb("hmm", 4, Target(make_rows(markov_codes(200, 6)))).chain
+    for core in chain.cores[:-1]:
+        for state in range(core.shape[3]):
+            assert np.linalg.matrix_rank(core[:, :, 0, state], tol=1e-12) <= 1
+
+
+def test_accelerated_em_never_goes_up_and_beats_plain_em():
+    target, chain = Target(make_rows(markov_codes(300, 8))), make_chain("mps_pos", [3] * 8, 4)
+    fast, plain = (
+        [loss for _, loss in islice(em_steps(chain, target, m), 15)] for m in (True, False)
+    )
+    assert (np.diff(fast) <= 1e-12).all()
+    assert fast[-1] < plain[-1]
+
+
+@pytest.mark.parametrize(("name", "optimise"), [("mps_pos", em), ("lps_complex", lbfgs)])
+def test_optimisers_say_why_they_stopped_and_leave_their_input_alone(name, optimise):
+    target, chain = Target(make_rows(markov_codes(80, 4))), make_chain(name, [3] * 4, 2)
+    before = [core.copy() for core in chain.cores]
+    assert optimise(chain, target, 3, 1e-6).status == "step budget"
+    assert optimise(chain, target, 5000, 1e-6).status == "converged"
+    assert all(map(np.array_equal, before, chain.cores))
+
+
+@pytest.mark.parametrize("name", TABLE_NAMES)
+def test_five_restarts_start_from_five_points(name):
+    target, rng = Target(make_rows(markov_codes(40, 3))), np.random.default_rng(0)
+    starts = [moves.random_chain(FAMILIES[name], target, [1, 2, 2, 1], 1, rng) for _ in range(5)]
+    assert len({target.loss(start) for start in starts}) == 5
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "hmm"])
+def test_a_tensor_of_low_rank_is_recovered_and_then_embedded(name):
+    cores = make_chain("mps_pos", (4, 5), 2).cores
+    tensor = joint(Chain(FAMILIES["bm_real" if FAMILIES[name].squared else "mps_pos"], cores))
+    fit = climb(name, 3, Target.of_tensor(tensor), Budget(starts=8, screen=500, polish=3000))
+    assert fit.loss < 1e-13
+    assert fit.status.startswith("exact, embedded")
+
+
+def test_unfolding_a_matrix_factorisation_keeps_every_entry():
+    assert [nmf.only_limited_bond([2] * 8, rank) for rank in (7, 8)] == [None, 4]
+    pair = make_chain("mps_pos", (6, 12), 3)
+    chain = nmf.unfolded(pair, (2, 3, 4, 3), 2)
+    np.testing.assert_allclose(joint(chain).reshape(6, 12), joint(pair))
+    np.testing.assert_allclose(joint(nmf.folded(chain, 2)), joint(pair))
+
+
+def test_parents_follow_the_ladder():
+    assert Model("lps_complex", 8, 2).parents([2, 4, 16]) == [
+        Model("lps_complex", 4, 2),
+        Model("bm_complex", 8),
+        Model("lps_real", 8, 2),
+    ]
+
+
+def test_a_rank_that_needs_hundreds_of_gigabytes_is_refused():
+    with pytest.raises(InputError, match=r"needs about [\d,]+ GB.*lower rank"):
+        require_room([Model("bm_real", 20_000)], make_rows(markov_codes(10, 40)))

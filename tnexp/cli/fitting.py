@@ -1,0 +1,116 @@
+"""Commands that fit models to a user's own data."""
+
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tnexp.cli import options, tables
+from tnexp.cli.options import say, show
+from tnexp.errors import InputError
+
+seed_option = click.option(
+    "--seed", type=options.SEED, default=0, metavar="N", help="Seed of the splits and the starts."
+)
+
+
+@click.command()
+@click.argument("table", type=options.FILE)
+@click.option("--models", default="", metavar="A,B", help="The chain models.  [default: all six]")
+@click.option(
+    "--ranks", default="1-8", show_default=True, metavar="RANKS", help="Such as 1-4,8,16."
+)
+@click.option(
+    "--purification", default="2", show_default=True, metavar="SIZES", help="For the LPS."
+)
+@seed_option
+@options.jobs
+@options.scheduler
+@options.out
+@tables.table_options
+def compare(
+    table: Path, models: str, ranks: str, purification: str, seed: int,
+    jobs: int | None, scheduler: str | None, out: Path, **reading: Any,
+) -> None:  # fmt: skip
+    """Find which model and rank suit a table.
+
+    Fits every model at every rank to 64% of the rows, tunes it on 16%, and ranks the models by
+    their NLL on the last 20%, beside independent columns, a Chow-Liu tree and a Bayesian network.
+    Saves the results, a plot, and the best chain model fitted to all rows.
+    """
+    from tnexp.experiments import comparison, stages
+    from tnexp.files import write_file
+
+    names = [name.strip() for name in models.split(",") if name.strip()]
+    experiment = comparison.experiment_for(table, names, ranks, purification, seed)
+    data = tables.load(table, reading)
+    plan = experiment.plan_for(dict.fromkeys(experiment.sources(), data))
+    with closing(options.workers(jobs, scheduler)) as workers:
+        done = stages.run(comparison.result_name(table), experiment, plan, out, workers)
+    if done.result and done.path:
+        frame = done.result.frame
+        show(comparison.ranking(experiment, data, frame, out))
+        say(f"wrote {', '.join(map(str, [done.path, *stages.plot(done.path, out)]))}")
+        if best := comparison.best_chain(data, frame, out, seed):
+            write_file(path := done.path.with_suffix(".npz"), best.to_bytes())
+            say(f"wrote {path}: {best.title}, the best chain on the validation rows")
+    sys.exit(0 if done.complete else 1)
+
+
+@click.command()
+@click.argument("source", metavar="TABLE", type=options.FILE)
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=options.FILE,
+    metavar="MODEL",
+    help="The model file to write.",
+)
+@click.option(
+    "--model",
+    metavar="NAME",
+    help="hmm, mps_pos, bm_real, bm_complex, lps_real or lps_complex; for a tensor also mps_real.",
+)
+@click.option("--rank", type=int, help="The largest bond size.")
+@click.option("--purification", default=2, show_default=True, help="For an LPS.")
+@click.option(
+    "--plain", is_flag=True, help="The paper's setting: all rows, no smoothing, file order."
+)
+@click.option(
+    "--effort", default=1.0, show_default=True, help="Scales the work spent on searching."
+)
+@seed_option
+@tables.table_options
+def fit(
+    source: Path, output: Path, model: str | None, rank: int | None, purification: int,
+    plain: bool, effort: float, seed: int, **reading: Any,
+) -> None:  # fmt: skip
+    """Fit a model to a table, or compress a .npy tensor.
+
+    The column order, the smoothing, when to stop, and the model and rank unless you name them,
+    are chosen on validation rows. Without --rank, the result may be an average of several fits.
+    """
+    import numpy as np
+
+    from tnexp.estimators.fitting import FitOptions, fit_table, fit_tensor
+    from tnexp.files import write_file
+
+    how = FitOptions(model, rank, purification, plain, seed, effort)
+    options.check_output(output, source)
+    if source.suffix.lower() == ".npy":
+        try:
+            tensor = np.lib.format.open_memmap(source, "r")
+        except (OSError, ValueError) as error:
+            raise InputError(f"{source}: not a readable array of numbers ({error})") from None
+        fitted = fit_tensor(tensor, how)
+    else:
+        fitted = fit_table(tables.load(source, reading), how)
+    write_file(output, fitted.to_bytes())
+    click.echo("\n".join(fitted.report()))
+    say(f"wrote {output}")
+
+
+COMMANDS = [compare, fit]

@@ -1,0 +1,192 @@
+"""Commands that ask questions of a fitted model."""
+
+import json
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tnexp.cli import options, tables
+from tnexp.cli.options import say
+from tnexp.errors import InputError
+
+model_argument = click.argument("model", type=options.FILE)
+table_argument = click.argument("table", type=options.FILE)
+given_option = click.option(
+    "--given", multiple=True, metavar="COLUMN=VALUE", help="Condition on this. Repeatable."
+)
+unseen_option = click.option(
+    "--unseen",
+    type=click.Choice(["error", "missing"]),
+    default="error",
+    show_default=True,
+    help="What to do with a label that the model has never seen.",
+)
+output_option = click.option(
+    "-o", "--output", type=options.FILE, help="Write this .csv, .tsv, .parquet or .xlsx file."
+)
+
+
+def _conditions(pairs: Sequence[str], names: Sequence[str]) -> dict[str, str]:
+    """Names and labels may both hold "=", so split where the left part is a column."""
+    conditions: dict[str, str] = {}
+    for pair in pairs:
+        cuts = [k for k, letter in enumerate(pair) if letter == "="]
+        if not cuts:
+            raise InputError(f"--given takes COLUMN=VALUE, not {pair!r}")
+        cut = next((k for k in reversed(cuts) if pair[:k].strip() in names), cuts[0])
+        if conditions.setdefault(pair[:cut], pair[cut + 1 :]) != pair[cut + 1 :]:
+            raise InputError(f"--given names two values for {pair[:cut]!r}")
+    return conditions
+
+
+@click.command()
+@model_argument
+@click.option(
+    "--plot",
+    type=options.FILE,
+    help="Draw the model's pairwise mutual information beside the data's.",
+)
+@click.option(
+    "--table",
+    type=options.FILE,
+    help="The data for --plot.  [default: what the model was fitted to]",
+)
+@tables.file_options
+def info(model: Path, plot: Path | None, table: Path | None, **reading: Any) -> None:
+    """Describe a model: its size, its fit, its columns and their labels."""
+    from tnexp.estimators.stored import describe
+
+    options.check_output(plot, model)
+    click.echo("\n".join(describe(model)))
+    if plot is None:
+        return
+    from tnexp.data.rows import Rows
+    from tnexp.estimators.dependence import mutual_information, pair_counts
+    from tnexp.experiments.plots.information import information_maps
+    from tnexp.experiments.plots.style import save, styled
+    from tnexp.models import answers, queries
+    from tnexp.models.labelled import LabelledChain
+
+    fitted = LabelledChain.load(model)
+    codebook, data = fitted.codebook, fitted.information
+    maps = {"Model": mutual_information(queries.pair_probabilities(fitted.chain), codebook.sizes)}
+    if table is not None:
+        frame = tables.read(table, reading, codebook.names)
+        rows = Rows(
+            codebook.encode(frame, True), answers.weights_of(codebook, frame), codebook.sizes
+        )
+        data = mutual_information(pair_counts(rows), codebook.sizes)
+    if data is None:
+        say("this model file keeps no summary of its data; give --table to draw that too")
+    else:
+        maps["Data"] = data
+    with styled():
+        save(information_maps(maps, codebook.names), plot)
+    say(f"wrote {plot}")
+
+
+@click.command()
+@model_argument
+@table_argument
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with nll and rows.")
+@click.option(
+    "--rows", "per_row", type=options.FILE, help="Write each row's log-probability to this file."
+)
+@unseen_option
+@tables.file_options
+def score(
+    model: Path, table: Path, as_json: bool, per_row: Path | None, unseen: str, **reading: Any
+) -> None:
+    """Print a table's NLL under a model, in nats per row.
+
+    Columns are matched by name, and empty cells are summed out.
+    """
+    import pandas as pd
+
+    from tnexp.data.rows import mean_nll
+    from tnexp.data.writing import write_table
+    from tnexp.estimators.stored import load_scorer
+    from tnexp.models import answers
+
+    options.check_output(per_row, model, table)
+    scorer, codebook = load_scorer(model)
+    frame = tables.read(table, reading, codebook.names)
+    logs = scorer.log_prob(answers.encode(codebook, frame, unseen))
+    nll, impossible = mean_nll(logs, answers.weights_of(codebook, frame)), logs == -math.inf
+    if impossible.any():
+        say(
+            f"{impossible.sum():,} row(s) have probability 0, the first in row {frame.index[impossible][0]}"
+        )
+    if per_row:
+        write_table(pd.DataFrame({"row": frame.index, "log_probability": logs}), per_row)
+    # JSON has no word for infinity, but its readers take 1e999 for it.
+    as_object = json.dumps({"nll": nll, "rows": len(logs)}).replace("Infinity", "1e999")
+    click.echo(as_object if as_json else f"NLL {nll:.6f} nats per row, on {len(logs):,} rows")
+
+
+@click.command()
+@model_argument
+@click.argument("columns", nargs=-1, required=True, metavar="COLUMN...")
+@given_option
+@output_option
+def query(
+    model: Path, columns: tuple[str, ...], given: tuple[str, ...], output: Path | None
+) -> None:
+    """Print the joint distribution of some columns, as CSV."""
+    from tnexp.data.writing import write_table
+    from tnexp.models import answers
+    from tnexp.models.labelled import LabelledChain
+
+    options.check_output(output, model)
+    fitted = LabelledChain.load(model)
+    write_table(
+        answers.marginal(fitted, columns, _conditions(given, fitted.codebook.names)), output
+    )
+
+
+@click.command()
+@model_argument
+@click.option("-n", "count", type=int, default=10, show_default=True, help="How many rows.")
+@given_option
+@click.option("--seed", type=options.SEED, metavar="N", help="Makes the draw repeatable.")
+@output_option
+def sample(
+    model: Path, count: int, given: tuple[str, ...], seed: int | None, output: Path | None
+) -> None:
+    """Print exact, independent samples, as CSV."""
+    from tnexp.data.writing import write_table
+    from tnexp.models import answers
+    from tnexp.models.labelled import LabelledChain
+
+    options.check_output(output, model)
+    fitted = LabelledChain.load(model)
+    write_table(
+        answers.sample(fitted, count, _conditions(given, fitted.codebook.names), seed), output
+    )
+
+
+@click.command()
+@model_argument
+@table_argument
+@output_option
+@unseen_option
+@tables.file_options
+def impute(model: Path, table: Path, output: Path | None, unseen: str, **reading: Any) -> None:
+    """Print a table with its empty cells filled, as CSV.
+
+    Each gets its most probable label given the known cells of its row.
+    """
+    from tnexp.data.writing import write_table
+    from tnexp.models import answers
+    from tnexp.models.labelled import LabelledChain
+
+    options.check_output(output, model, table)
+    fitted = LabelledChain.load(model)
+    frame = tables.read(table, reading, fitted.codebook.names)
+    write_table(answers.impute(fitted, frame, unseen), output, frame.attrs.get("header", True))
+
+
+COMMANDS = [info, score, query, sample, impute]

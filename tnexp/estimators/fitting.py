@@ -1,0 +1,210 @@
+"""`tnexp fit`: from a table or a tensor to one model, with every open choice made for the user."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from tnexp.contraction.threads import serial_blas, spread
+from tnexp.data.codebook import Codebook
+from tnexp.data.rows import Rows
+from tnexp.data.splits import deal, observations, weighted
+from tnexp.data.table import Table
+from tnexp.errors import InputError
+from tnexp.estimators.dependence import mutual_information, pair_counts
+from tnexp.estimators.ordering import candidate_orders
+from tnexp.estimators.selection import MAX_ENTRIES, MAX_RANK, Fold, Recipe, Tuner, cost_of
+from tnexp.limits import MAX_LABELS, require_memory
+from tnexp.models.chain import Chain, average
+from tnexp.models.families import family_named
+from tnexp.models.labelled import LabelledChain
+from tnexp.training import smoothed
+from tnexp.training.closest import closest_fit
+from tnexp.training.model import Model, require_room
+from tnexp.training.target import Target
+
+# What the paper's setting fits when no model or rank is named: the family that it recommends.
+PLAIN_MODEL, PLAIN_RANK = "lps_complex", 8
+FOLDS = 5
+# The estimated CPU seconds that choosing may take on a table of up to 25,000 cells.
+_BUDGET = 11.0
+# Choices are made on at most about this many cells.
+_SELECTION_CELLS = 3_000_000
+# A model file keeps the mutual information of a table with at most this many labels in all.
+_INFORMATION_LABELS = 2000
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    """None leaves a choice to validation. `effort` scales the work spent on choosing."""
+
+    model: str | None = None
+    rank: int | None = None
+    purification: int = 2
+    plain: bool = False
+    seed: int = 0
+    effort: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.model is not None:
+            family_named(self.model)
+        for name, value in (
+            ("rank", 1 if self.rank is None else self.rank),
+            ("purification", self.purification),
+        ):
+            if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 1:
+                raise InputError(f"the {name} must be a whole number, 1 or more, not {value!r}")
+        if not 0 < self.effort < math.inf:
+            raise InputError(f"the effort must be above 0, not {self.effort!r}")
+
+    def with_defaults(self, name: str, rank: int) -> Model:
+        return Model.of(self.model or name, int(self.rank or rank), int(self.purification))
+
+
+def fit_table(table: Table, options: FitOptions) -> LabelledChain:
+    if options.model == "mps_real":
+        raise InputError("mps_real can give a row a negative value, so it fits only a dense tensor")
+    rows, rng = observations(table.rows), np.random.default_rng(options.seed)
+    if not len(rows):
+        raise InputError("no row has both a known cell and a weight above 0")
+    with serial_blas():
+        if options.plain:
+            model = options.with_defaults(PLAIN_MODEL, PLAIN_RANK)
+            fit = closest_fit(model, Target(rows), options.effort, rng)
+            chain, order, facts = fit.chain, range(len(rows.sizes)), {"status": fit.status}
+        else:
+            require_room([options.with_defaults("hmm", 2)], rows)
+            chain, order, facts = fit_validated(rows, _folds(rows, rng), options, rng)
+        nll = rows.nll(chain.log_prob(rows.codes[:, order]))
+    facts = {
+        "plain": bool(options.plain),
+        "seed": options.seed,
+        "rows": len(table.rows),
+        "nll": nll,
+        **facts,
+    }
+    return labelled(chain, table, order, facts)
+
+
+def labelled(
+    chain: Chain, table: Table, order: Sequence[int], facts: dict[str, Any]
+) -> LabelledChain:
+    """The chain with its labels, and with the data's mutual information to hold it against."""
+    rows, information = table.rows.reordered(order), None
+    if sum(rows.sizes) <= _INFORMATION_LABELS:
+        information = mutual_information(pair_counts(rows), rows.sizes)
+    return LabelledChain(chain, table.codebook.reordered(order), facts, information)
+
+
+def _folds(rows: Rows, rng: np.random.Generator) -> list[Fold]:
+    """Five folds of a small table, fewer of a larger one, and one of a sample of a huge one."""
+    if rows.total < FOLDS:  # nothing can be spared
+        return [Fold(rows, rows)]
+    most = max(5000, _SELECTION_CELLS // len(rows.sizes))
+    if len(rows) > most:
+        rows = weighted(rows, deal(rows, [most, len(rows) - most], rng)[0])
+    used = int(np.clip(round(125_000 / rows.codes.size), 1, FOLDS))
+    parts = [part for part in deal(rows, [1] * FOLDS, rng) if 0 < part.sum() < rows.total][:used]
+    return [Fold(weighted(rows, rows.weights - p), weighted(rows, p)) for p in parts] or [
+        Fold(rows, rows)
+    ]
+
+
+def highest_rank(rows: Rows) -> int:
+    """Beyond this, a rank adds nothing or is too large to choose unasked."""
+    useful = max(family_named("hmm").bonds(rows.sizes, MAX_RANK))
+    return max(1, min(useful, int(math.sqrt(MAX_ENTRIES / sum(rows.sizes)))))
+
+
+def fit_validated(
+    rows: Rows, folds: Sequence[Fold], options: FitOptions, rng: np.random.Generator
+) -> tuple[Chain, Sequence[int], dict[str, Any]]:
+    """Choose a recipe on `folds`, and fit it to `rows`. Returns the chain, its order, and facts."""
+    budget = _BUDGET * options.effort * max(1.0, folds[0].train.codes.size / 25_000) ** 0.4
+    highest, orders = (
+        highest_rank(rows),
+        candidate_orders(folds[0].train if len(folds) == 1 else rows, rng),
+    )
+    first = Recipe(options.with_defaults("hmm", min(8, highest)), orders[0])
+    tuner = Tuner(first, folds, budget, options.rank is None, int(rng.integers(2**63)))
+    tuner.among("order", orders)
+    if first.model.family.nonnegative:
+        tuner.among("start", smoothed.STARTS)
+        # The Markov-like start needs a state for each label, and may want its own order.
+        rank = options.rank or min(highest, 2 * int(np.median(rows.sizes)))
+        for order in orders[:2]:
+            tuner.offer(Recipe(first.model._replace(rank=rank), order, 0.5, "symbols"))
+    for _ in range(2):
+        if options.rank is None:
+            tuner.rank(highest)
+        tuner.smoothing()
+        if options.model is None:
+            tuner.among("model", [Model("mps_pos", tuner.best.recipe.model.rank)])
+    if options.model is None:
+        rank = options.rank or min(8, highest)
+        tuner.offer(replace(tuner.best.recipe, model=Model("bm_complex", rank), smoothing=1.0))
+    best = tuner.best
+    chain = refit(best.recipe, best.stage, rows, budget / 2, options.rank is None, rng)
+    facts = {
+        "valid_nll": best.nll,
+        "smoothing": best.recipe.smoothing,
+        "status": "stopped by validation",
+    }
+    return chain, best.recipe.order, facts
+
+
+def refit(
+    recipe: Recipe, stage: int, rows: Rows, budget: float, averaged: bool, rng: np.random.Generator
+) -> Chain:
+    """Fit `rows` from several starts, as the budget allows: their average, or else the best one."""
+    most = recipe.members(rows.sizes) if averaged and recipe.model.family.nonnegative else 4
+    count = int(np.clip(budget / cost_of(recipe, rows, stage), min(2, most), most))
+    chains = spread(lambda child: recipe.train(rows, stage, child), rng.spawn(count))
+    if averaged and recipe.model.family.nonnegative and recipe.model.rank > 1:
+        return average(chains)
+    codes = rows.codes[:, recipe.order]
+    return min(chains, key=lambda chain: rows.nll(chain.log_prob(codes)))
+
+
+def fit_tensor(tensor: np.ndarray, options: FitOptions) -> LabelledChain:
+    """The closest chain in KL to a non-negative tensor, normalised."""
+    if options.model is None or options.rank is None:
+        raise InputError("a tensor has no rows to validate on, so name both --model and --rank")
+    if tensor.dtype.kind not in "biuf" or not tensor.ndim or not tensor.size:
+        raise InputError(
+            f"expected a tensor of real numbers, not {tensor.dtype} of shape {tensor.shape}"
+        )
+    if max(tensor.shape) > MAX_LABELS:
+        raise InputError(
+            f"an axis has {max(tensor.shape):,} entries, and the limit is {MAX_LABELS:,}"
+        )
+    needed = tensor.size * (12 * tensor.ndim + 64)
+    require_memory(needed, f"a tensor of {tensor.size:,} entries", "use a smaller one")
+    tensor = np.array(tensor, float)
+    if not np.isfinite(tensor).all() or tensor.min() < 0 or not tensor.any():
+        raise InputError("the tensor's entries must be finite, 0 or more, and not all 0")
+    if options.model == "mps_real" and not tensor.all():
+        raise InputError("mps_real fits only a tensor with no zero entry; try mps_pos or bm_real")
+    target = Target.of_tensor(tensor / tensor.max())
+    with serial_blas():
+        model, rng = (
+            options.with_defaults(PLAIN_MODEL, PLAIN_RANK),
+            np.random.default_rng(options.seed),
+        )
+        fit = closest_fit(model, target, options.effort, rng)
+    facts = {
+        "plain": True,
+        "seed": options.seed,
+        "kl": target.loss(fit.chain),
+        "status": fit.status,
+    }
+    facts["compression"] = tensor.size / fit.chain.n_params
+    return labelled(
+        fit.chain,
+        Table(target.rows, Codebook.numbered(tensor.shape), []),
+        range(tensor.ndim),
+        facts,
+    )

@@ -1,0 +1,81 @@
+"""Training, validation and test NLL against the rank: Figure 4 on rows that no fit has seen."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+import pandas as pd
+from pydantic import Field
+
+from tnexp.data.splits import deal, observations, weighted
+from tnexp.data.table import Table
+from tnexp.errors import InputError
+from tnexp.estimators.network import NETWORKS
+from tnexp.experiments.base import Labels
+from tnexp.experiments.ladder import Ranked
+from tnexp.experiments.on_tables import TABLE_MODELS, OnTables
+from tnexp.experiments.work.holdout import Split, choose_order, tune_chain, tune_network
+from tnexp.runner.cells import Cell, generator
+from tnexp.runner.config import Indices, Names, one_of
+from tnexp.runner.results import Result
+from tnexp.training.model import require_room
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SHARES = (0.64, 0.16, 0.2)  # training, validation, test
+FEWEST_ROWS = 10
+# The estimated CPU seconds after which a cell tries no further smoothing.
+_BUDGET = 4.0
+
+
+def chosen_by_validation(frame: pd.DataFrame) -> pd.DataFrame:
+    """For each table, split and model, the row of the rank that validates best."""
+    return frame.loc[frame.groupby(["dataset", "split", "model"], sort=False)["valid_nll"].idxmin()]
+
+
+class Holdout(OnTables, Ranked):
+    models: Annotated[Names, one_of("model", [*TABLE_MODELS, *NETWORKS])]
+    splits: Indices = [0]
+    split_seed: Annotated[int, Field(ge=0)] = 0
+    effort: Annotated[float, Field(gt=0)] = 1.0
+
+    def table_grid(self) -> list[Labels]:
+        return [{"split": split, **labels} for split in self.splits for labels in self.model_grid()]
+
+    def split(self, table: Table, number: int) -> Split:
+        rows = observations(table.rows)
+        if rows.total < FEWEST_ROWS:
+            raise InputError(
+                f"setting rows aside takes at least {FEWEST_ROWS}, not {rows.total:.0f}"
+            )
+        parts = deal(rows, SHARES, generator(self.split_seed, f"split {number}"))
+        train, valid, test = (weighted(rows, part) for part in parts)
+        return Split(train, valid, test, table.codebook)
+
+    def cells(self, name: str, table: Table, data: str) -> list[Cell]:
+        models, budget, cells = self.chain_models(self.ranks), _BUDGET * self.effort, []
+        require_room(models, table.rows)
+        for number in self.splits:
+            split, place = self.split(table, number), f"{name}/split {number}"
+            cell = partial(Cell, identity=[data, self.split_seed, SHARES], seed=self.seed)
+            order = cell(f"{place}/order", partial(choose_order, split), cost=0.1)
+            for model in models:
+                work, cost = (
+                    partial(tune_chain, split, model, budget),
+                    200 * model.step_cost(split.train),
+                )
+                cells.append(Cell(f"{place}/{model}", work, budget, self.seed, [order], cost=cost))
+            for network in (network for network in NETWORKS if network in self.models):
+                cells.append(
+                    cell(f"{place}/{network}", partial(tune_network, split, network), cost=0.3)
+                )
+        return cells
+
+    def summary(self, frame: pd.DataFrame) -> pd.DataFrame:
+        table = chosen_by_validation(frame).pivot_table("test_nll", "dataset", "model", sort=False)
+        return table.rename_axis(index=None, columns="test NLL")
+
+    def figures(self, result: Result) -> dict[str, "Figure"]:
+        from tnexp.experiments.plots.holdout import side_by_side
+
+        return {"": side_by_side(result.frame)}
