@@ -40,6 +40,45 @@ fig3:
     lps_real: {starts: 2, kicks: 5, slack: 1, retries: 24, near: 4e-4}
     lps_complex: {starts: 4}
 
+fig4_deep:
+  extends: fig4
+  description: Figure 4 with a far larger search
+  expect: [every point]
+  search:
+    hmm: {starts: 30, growths: 8, kicks: 1300, polish: 1000, taper: 0}
+    mps_pos: {starts: 30, growths: 8, kicks: 1500, polish: 1000, taper: 0}
+    bm_real: {starts: 40, growths: 4, kicks: 300, polish: 1000, taper: 7}
+    bm_complex: {starts: 20, growths: 3, kicks: 80, screen: 120, polish: 2000, tolerance: 1e-4, taper: 6}
+    lps_real: {starts: 40, growths: 2, kicks: 100, screen: 100, polish: 600, taper: 4}
+    lps_complex: {starts: 16, kicks: 30, screen: 100, polish: 600, tolerance: 1e-4, taper: 4}
+
+fig4_sgd:
+  extends: fig4
+  description: Figure 4 by the paper's own training, shortened
+  trainer: sgd
+  ranks: [2, 4, 8, 12]
+  protocol: {batch: 20, pilot: 400, steps: 8000, starts: 3, hmm_starts: 10}
+  expect: []
+
+baselines_pomegranate:
+  extends: fig4
+  description: Both baselines by pomegranate, beside tnexp from the same start
+  engine: pomegranate
+  models: [hmm, bayesnet]
+  ranks: [2, 4, 8]
+  protocol: {hmm_steps: 30}
+  expect: []
+
+separations:
+  description: The witnesses of Propositions 2 and 4 to 7
+  kind: separations
+  witnesses: [polygon, prime_sum, distance, prime_modulus, A, B, C, D, E, F]
+  sizes: 2-4 # bits on each side of the first four
+  models: [mps_real, mps_pos, bm_real, bm_complex, lps_real, lps_complex]
+  ranks: 1-12
+  search:
+    default: {starts: 6, kicks: 6, screen: 500, polish: 3000, tolerance: 1e-3, slack: 1}
+
 generalization:
   description: Training, validation and test NLL against rank, over five splits
   kind: holdout
@@ -56,3 +95,10 @@ mle_votes: {extends: fig4, datasets: [votes], description: Figure 4d}
 mle_tumor: {extends: fig4, datasets: [tumor], description: Figure 4e}
 mle_flare: {extends: fig4, datasets: [flare], description: Figure 4f}
 baselines: {extends: fig4, models: [hmm, bayesnet], description: Figure 4's HMM and Bayesian network}
+
+# These need downloads, and stay out of `make reproduce`.
+debd:
+  description: Density-estimation benchmarks, beside published values
+  kind: density_benchmark
+  datasets: [bbc, accidents, baudio, plants, dna, nltcs]
+  effort: 4

@@ -4,7 +4,7 @@ from hypothesis import given as for_all
 from hypothesis import strategies as st
 
 from tnexp.contraction.likelihood import Likelihood
-from tnexp.contraction.threads import one_core
+from tnexp.contraction.threads import one_core, serial_blas
 from tnexp.contraction.trees import build_trees
 from tnexp.data.registry import load_dataset
 from tnexp.data.rows import Rows
@@ -80,7 +80,8 @@ def test_an_impossible_label_spoils_only_its_own_rows(name):
 def test_many_blocks_give_the_same_bits_on_any_number_of_cores(name):
     chain, codes = make_chain(name, SIZES, 3), random_codes(SIZES, 20_000, gaps=0.1)
     rows = make_rows(codes, SIZES)
-    loss, gradient = Target(rows).objective(chain)(chain.params)
+    with serial_blas():
+        loss, gradient = Target(rows).objective(chain)(chain.params)
     with one_core():
         alone = Target(rows).objective(chain)(chain.params)
     assert loss == alone[0]

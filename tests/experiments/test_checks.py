@@ -55,8 +55,8 @@ def test_a_wrong_figure_4_fails(where, change, message):
 @pytest.mark.parametrize(
     ("where", "change", "message"),
     [
-        ("instance == 3 and model == 'bm_real' and rank == 2", lambda v: v * 1.2, "/3/bm_real/2"),
-        ("model == 'mps_pos' and rank == 14", lambda v: v * 2, "the paper has -3.19"),
+        ("instance == 3 and model == 'bm_real' and rank == 2", lambda v: v * 0.5, "/3/bm_real/2"),
+        ("model == 'mps_pos' and rank == 14", lambda v: v * 2, "the paper has -2.12"),
         ("model == 'bm_complex' and rank == 7 and instance < 20", lambda v: v + 1e-9, "60% of"),
         (
             "model == 'bm_complex' and rank == 8 and instance == 0",

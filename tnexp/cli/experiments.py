@@ -150,9 +150,11 @@ def plot(names: tuple[str, ...], out: Path) -> None:
 def check(names: tuple[str, ...], out: Path) -> None:
     """Hold results against the paper and the recorded reference.
 
-    Prints what differs, and then exits with status 1.
+    Prints what differs, and then exits with status 1. Also writes results/claims.md, a verdict on
+    each of the paper's claims.
     """
-    from tnexp.experiments import stages
+    from tnexp.experiments import claims, stages
+    from tnexp.files import write_file
 
     passed = True
     for path in _results(names, out):
@@ -161,6 +163,9 @@ def check(names: tuple[str, ...], out: Path) -> None:
         click.echo(f"{path.stem}: {'FAILED' if faults else 'ok'}")
         for line in [*(f"differs: {fault}" for fault in faults), *notes]:
             click.echo(f"  {line}")
+    if report := claims.report(out / "results"):
+        write_file(path := out / "results" / "claims.md", report.encode())
+        say(f"wrote {path}")
     sys.exit(0 if passed else 1)
 
 

@@ -189,4 +189,25 @@ def impute(model: Path, table: Path, output: Path | None, unseen: str, **reading
     write_table(answers.impute(fitted, frame, unseen), output, frame.attrs.get("header", True))
 
 
-COMMANDS = [info, score, query, sample, impute]
+@click.command()
+@model_argument
+@click.option(
+    "--to",
+    "form",
+    required=True,
+    type=click.Choice(["hmm", "qasm"]),
+    help="hmm: the tables of an hmm or mps_pos, as .npz. qasm: a Born machine or LPS as OpenQASM 2.",
+)
+@click.option("-o", "--output", required=True, type=options.FILE, help="The file to write.")
+def export(model: Path, form: str, output: Path) -> None:
+    """Convert a model to an HMM or to a quantum circuit."""
+    from tnexp.files import write_file
+    from tnexp.models.export import FORMATS
+    from tnexp.models.labelled import LabelledChain
+
+    options.check_output(output, model)
+    write_file(output, FORMATS[form](LabelledChain.load(model)))
+    say(f"wrote {output}")
+
+
+COMMANDS = [info, score, query, sample, impute, export]

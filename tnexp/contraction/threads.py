@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -51,13 +51,27 @@ def one_core() -> Iterator[None]:
         _alone.reset(token)
 
 
-def spread(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """`function` of each item, in order, on all cores. Calls from within it use one."""
-    if len(items) < 2 or _alone.get():
-        return [function(item) for item in items]
+def _in_turn(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    return [function(item) for item in items]
+
+
+@contextmanager
+def team() -> Iterator[Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]]:
+    """A `spread` that keeps its threads, for a loop that calls it many times."""
+    if _alone.get():
+        yield _in_turn
+        return
     pool = ThreadPoolExecutor(core_count(), initializer=_alone.set, initargs=(True,))
     try:
         with serial_blas():
-            return list(pool.map(function, items))
+            yield lambda function, items: list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def spread(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """`function` of each item, in order, on all cores. Calls from within it use one."""
+    if len(items) < 2:
+        return _in_turn(function, items)
+    with team() as each:
+        return each(function, items)

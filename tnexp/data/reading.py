@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -122,6 +123,12 @@ def _first_row(records: list[list[str]]) -> int:
     for number, (record, cells) in enumerate(zip(records, filled, strict=True)):
         after_index = cells and cells == used[1:]
         if (2 * len(cells) > len(used) or after_index) and len(record) > used[-1]:
+            above = len(filled[number - 1]) if number else 0
+            if 1 < above == len(records[number - 1]) == len(used) - 1:
+                raise InputError(
+                    f"row {number} has {above} cells and the rows below it have {len(used)}; "
+                    "if it is the header, name every column, and if it is a title, remove it"
+                )
             return number
     raise InputError("no row names most of the columns; if there is no header, use --no-header")
 
@@ -154,10 +161,10 @@ def _tabulate(
         for k, (n, c) in enumerate(zip(names, columns, strict=True))
         if n or (c != "").any()
     ]
-    recurring = sum(name in column.categories for _, name, column in kept if name)
+    recurring = sum(_is_a_cell(name, column) for _, name, column in kept)
     if header is None and 2 * recurring > len(kept) and not (known and set(known) <= set(names)):
         raise InputError(
-            f"row {start + 1} looks like data, since its cells recur below; "
+            f"row {start + 1} looks like data, like those below it; "
             "say which it is with --no-header or --header"
         )
     names = check_names([name or f"column {k + 1}" for k, name, _ in kept])
@@ -167,6 +174,12 @@ def _tabulate(
     skipped = filled.index(start)
     notes = [f"skipped {skipped} row(s) above the header in row {start + 1}"] if skipped else []
     return _without_empty_rows(frame), notes
+
+
+def _is_a_cell(name: str, column: pd.Categorical) -> bool:
+    """Whether a would-be name is a fraction, or one of several labels in its own column."""
+    labels = column.categories.drop("")
+    return bool(re.fullmatch(r"-?\d+[.,]\d+", name)) or (name in labels and len(labels) > 1)
 
 
 def _columns(

@@ -16,12 +16,11 @@ from tnexp.data.table import Table
 from tnexp.errors import InputError
 from tnexp.estimators.dependence import mutual_information, pair_counts
 from tnexp.estimators.ordering import candidate_orders
-from tnexp.estimators.selection import MAX_ENTRIES, MAX_RANK, Fold, Recipe, Tuner, cost_of
+from tnexp.estimators.selection import MAX_ENTRIES, MAX_RANK, Fold, Recipe, Trial, Tuner, cost_of
 from tnexp.limits import MAX_LABELS, require_memory
 from tnexp.models.chain import Chain, average
 from tnexp.models.families import family_named
 from tnexp.models.labelled import LabelledChain
-from tnexp.training import smoothed
 from tnexp.training.closest import closest_fit
 from tnexp.training.model import Model, require_room
 from tnexp.training.target import Target
@@ -119,41 +118,59 @@ def highest_rank(rows: Rows) -> int:
     return max(1, min(useful, int(math.sqrt(MAX_ENTRIES / sum(rows.sizes)))))
 
 
+def choose(
+    rows: Rows, folds: Sequence[Fold], options: FitOptions, budget: float, rng: np.random.Generator
+) -> Trial:
+    """The best trial of a search over the choices that `options` leaves open."""
+    highest, orders = (
+        highest_rank(rows),
+        candidate_orders(rows if len(folds) > 1 else folds[0].train, rng),
+    )
+    first = Recipe(options.with_defaults("hmm", min(8, highest)), orders[0])
+    # With one fold the table is large, and averaging does much the same for every recipe.
+    averaged, seed = options.rank is None and len(folds) > 1, int(rng.integers(2**63))
+
+    def refine(tuner: Tuner) -> None:
+        for _ in range(2):
+            tuner.smoothing()
+            if options.model is None and tuner.best.recipe.model.family.nonnegative:
+                tuner.among(
+                    "model",
+                    [Model(name, tuner.best.recipe.model.rank) for name in ("mps_pos", "hmm")],
+                )
+            if options.rank is None:
+                tuner.rank(highest)
+
+    tuner = Tuner(first, folds, budget, averaged, seed)
+    tuner.among("order", orders)
+    rivals, born = [], replace(tuner.best.recipe, model=first.model._replace(name="bm_complex"))
+    # A Born machine is pursued, with half of the budget, if it beats the HMM of its own rank.
+    if options.model is None and len(folds) * cost_of(born, folds[0].train, 4) < budget / 4:
+        rival = Tuner(born, folds, budget / 2, averaged, seed)
+        if rival.best.nll < tuner.best.nll:
+            refine(rival)
+            rivals.append(rival.best)
+        tuner.left -= budget / 2 - rival.left
+    if first.model.family.nonnegative:
+        # The Markov-like start needs a state for each label, and may want another order.
+        rank = options.rank or min(highest, 2 * int(np.median(rows.sizes)))
+        for order in orders[:2]:
+            tuner.offer(Recipe(first.model._replace(rank=rank), order, 0.5, "symbols"))
+    refine(tuner)
+    return min([tuner.best, *rivals], key=lambda trial: trial.nll)
+
+
 def fit_validated(
     rows: Rows, folds: Sequence[Fold], options: FitOptions, rng: np.random.Generator
 ) -> tuple[Chain, Sequence[int], dict[str, Any]]:
     """Choose a recipe on `folds`, and fit it to `rows`. Returns the chain, its order, and facts."""
     budget = _BUDGET * options.effort * max(1.0, folds[0].train.codes.size / 25_000) ** 0.4
-    highest, orders = (
-        highest_rank(rows),
-        candidate_orders(folds[0].train if len(folds) == 1 else rows, rng),
-    )
-    first = Recipe(options.with_defaults("hmm", min(8, highest)), orders[0])
-    tuner = Tuner(first, folds, budget, options.rank is None, int(rng.integers(2**63)))
-    tuner.among("order", orders)
-    if first.model.family.nonnegative:
-        tuner.among("start", smoothed.STARTS)
-        # The Markov-like start needs a state for each label, and may want its own order.
-        rank = options.rank or min(highest, 2 * int(np.median(rows.sizes)))
-        for order in orders[:2]:
-            tuner.offer(Recipe(first.model._replace(rank=rank), order, 0.5, "symbols"))
-    for _ in range(2):
-        if options.rank is None:
-            tuner.rank(highest)
-        tuner.smoothing()
-        if options.model is None:
-            tuner.among("model", [Model("mps_pos", tuner.best.recipe.model.rank)])
-    if options.model is None:
-        rank = options.rank or min(8, highest)
-        tuner.offer(replace(tuner.best.recipe, model=Model("bm_complex", rank), smoothing=1.0))
-    best = tuner.best
-    chain = refit(best.recipe, best.stage, rows, budget / 2, options.rank is None, rng)
-    facts = {
-        "valid_nll": best.nll,
-        "smoothing": best.recipe.smoothing,
-        "status": "stopped by validation",
-    }
-    return chain, best.recipe.order, facts
+    recipe, nll, stage, chain, _ = choose(rows, folds, options, budget, rng)
+    # A Born machine that was validated on these very rows has nothing to gain from a second fit.
+    if recipe.model.family.nonnegative or folds[0].train is not rows:
+        chain = refit(recipe, stage, rows, budget / 2, options.rank is None, rng)
+    facts = {"valid_nll": nll, "smoothing": recipe.smoothing, "status": "stopped by validation"}
+    return chain, recipe.order, facts
 
 
 def refit(
@@ -161,7 +178,7 @@ def refit(
 ) -> Chain:
     """Fit `rows` from several starts, as the budget allows: their average, or else the best one."""
     most = recipe.members(rows.sizes) if averaged and recipe.model.family.nonnegative else 4
-    count = int(np.clip(budget / cost_of(recipe, rows, stage), min(2, most), most))
+    count = int(np.clip(budget / cost_of(recipe, rows, stage), 1, most))
     chains = spread(lambda child: recipe.train(rows, stage, child), rng.spawn(count))
     if averaged and recipe.model.family.nonnegative and recipe.model.rank > 1:
         return average(chains)

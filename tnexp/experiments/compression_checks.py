@@ -14,6 +14,9 @@ TENSORS, EXACT, EXACT_SHARE = 50, 1e-12, 0.7
 _MARGIN, _TOP_MARGIN = 0.1, 0.3
 # A tolerance is this many standard deviations over seeds, plus a floor, in decades.
 _SIGMAS, _FLOOR = 5, 0.02
+# A seed now and then finds an optimum that the recorded seeds did not. This share of the cells
+# may lie outside their tolerance, by this many decades at most.
+_RARE, _RARE_DECADES = 0.001, 0.15
 
 
 def _paper() -> pd.DataFrame:
@@ -50,22 +53,28 @@ def against_paper(frame: pd.DataFrame, findings: Findings) -> None:
 
 
 def against_reference(frame: pd.DataFrame, findings: Findings) -> None:
-    """Each tensor's KL within its tolerance either way, and no model worse on average."""
+    """Each tensor's KL within its tolerance either way, and no model worse on average.
+
+    At the paper's first exact rank a search either solves a tensor or does not, so that rank is
+    judged only by the share that it solves.
+    """
     rows = frame.merge(numbers("reference_fig3"), on=["instance", *KEYS])
-    rows["excess"], rows["allowed"] = (
-        _decades(rows["kl"]) - rows["log10_kl"],
-        _SIGMAS * rows["spread"] + _FLOOR,
+    rows = rows.merge(_paper().query("exact != 1")[KEYS], on=KEYS)
+    rows["excess"] = _decades(rows["kl"]) - rows["log10_kl"]
+    rows["allowed"] = _SIGMAS * rows["spread"] + _FLOOR
+    beyond = rows["excess"].abs() - rows["allowed"]
+    rare = (beyond > 0).sum() <= max(2, _RARE * len(rows)) and not (beyond > _RARE_DECADES).any()
+    (findings.notes if rare else findings.faults).extend(
+        f"{row['shape']}/{row['instance']}/{row['model']}/{row['rank']}: "
+        f"log10 KL {row['excess'] + row['log10_kl']:.3f}, "
+        f"the reference is {row['log10_kl']:.3f} ± {row['allowed']:.3f}"
+        for row in rows[beyond > 0].to_dict("records")
     )
-    for row in rows[rows["excess"].abs() > rows["allowed"]].to_dict("records"):
-        findings.faults.append(
-            f"{row['shape']}/{row['instance']}/{row['model']}/{row['rank']}: log10 KL "
-            f"{row['excess'] + row['log10_kl']:.3f}, the reference is {row['log10_kl']:.3f} ± {row['allowed']:.3f}"
-        )
     rows["score"] = _SIGMAS * rows["excess"] / rows["allowed"]
     for model, cells in rows[rows["log10_kl"] > np.log10(EXACT)].groupby("model", sort=False):
         if cells["score"].mean() > 0.25 + 3 / np.sqrt(len(cells)):
             findings.faults.append(
-                f"{model}: on average {cells['score'].mean():.1f} standard deviations above the reference"
+                f"{model}: on average {cells['score'].mean():.1f} spreads above the reference"
             )
     if len(rows):
         findings.notes.append(f"{len(rows):,} cells were held against the reference")

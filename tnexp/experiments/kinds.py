@@ -2,11 +2,15 @@
 
 from tnexp.experiments.base import Experiment
 from tnexp.experiments.compression import Compression
+from tnexp.experiments.density_benchmark import DensityBenchmark
 from tnexp.experiments.holdout import Holdout
 from tnexp.experiments.likelihood import Likelihood
+from tnexp.experiments.separations import Separations
 
 KINDS: dict[str, type[Experiment]] = {
     "likelihood": Likelihood,
     "compression": Compression,
     "holdout": Holdout,
+    "density_benchmark": DensityBenchmark,
+    "separations": Separations,
 }

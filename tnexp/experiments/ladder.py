@@ -46,13 +46,17 @@ class Ranked(Experiment):
         return [*map(model_labels, self.chain_models(self.ranks)), *networks]
 
     def warm_up(self) -> None:
-        rng, tiny = np.random.default_rng(0), Budget(1, 1, 0, 2, 2)
-        rows = Rows(np.eye(2, dtype=np.int16), np.ones(2), (2, 2))
-        for target in Target.of_tensor(np.ones((2, 2))), Target(rows):
-            for name in "mps_pos", "bm_real":
-                search(Model(name, 1), target, [], tiny, rng)
-        if "bayesnet" in self.models:
-            best_graph(rows)
+        compile_kernels("bayesnet" in self.models)
+
+
+def compile_kernels(network: bool = False) -> None:
+    rng, tiny = np.random.default_rng(0), Budget(1, 1, 0, 2, 2)
+    rows = Rows(np.eye(2, dtype=np.int16), np.ones(2), (2, 2))
+    for target in Target.of_tensor(np.ones((2, 2))), Target(rows):
+        for name in "mps_pos", "bm_real":
+            search(Model(name, 1), target, [], tiny, rng)
+    if network:
+        best_graph(rows)
 
 
 class Ladder(Ranked):

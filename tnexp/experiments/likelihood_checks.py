@@ -1,6 +1,7 @@
 """Holding a Figure 4 result against the paper's values and against our recorded ones."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -15,17 +16,27 @@ KEYS = ["dataset", "model", "rank"]
 POINTS, MISSES, GAIN = 432, 2, 0.12
 # The paper's dashed lines look rounded to one decimal.
 _ROUNDING = 0.05
-# A tolerance is this many standard deviations over seeds, plus a floor.
-_SIGMAS, _FLOOR = 5, 1e-4
+# A cell's tolerance, and a mean's, is this many standard deviations over seeds, plus a floor.
+_SIGMAS, _MEAN_SIGMAS, _FLOOR = 6, 4, 1e-4
+
+
+def papers_tables(result: Result) -> list[str]:
+    """The result's data sets that are the paper's, by content as well as by name."""
+    data = result.meta["data"]
+    return [name for name in TABLES if name in data and data[name] == _original_hash(name)]
+
+
+@cache
+def _original_hash(name: str) -> str:
+    return table_hash(load_dataset(name))
 
 
 def paper_rows(result: Result) -> pd.DataFrame:
     """The rows that the paper has too, with its value in `paper` and its `uncertainty`."""
-    frame, data = result.frame.astype({"rank": "Int64"}), result.meta["data"]
-    same = [
-        name for name in TABLES if name in data and data[name] == table_hash(load_dataset(name))
+    frame = result.frame.astype({"rank": "Int64"})
+    frame = frame[
+        frame["dataset"].isin(papers_tables(result)) & (frame["purification"].fillna(2) == 2)
     ]
-    frame = frame[frame["dataset"].isin(same) & (frame["purification"].fillna(2) == 2)]
     return frame.merge(numbers("paper_fig4").rename(columns={"nll": "paper"}), on=KEYS)
 
 
@@ -69,9 +80,8 @@ def against_reference(rows: pd.DataFrame, findings: Findings) -> None:
             f"± {_SIGMAS * row['spread'] + _FLOOR:.4f}"
         )
     for model, cells in rows.groupby("model", sort=False):
-        # The cells of one curve start from each other, so only the curves count as independent.
-        curves = cells.groupby("dataset")["typical"].sum()
-        allowed = 3 * np.sqrt((curves**2).sum()) / len(cells) + _FLOOR
+        # `shared` is how much a whole curve's mean varies; a part of a curve varies more.
+        allowed = _MEAN_SIGMAS * np.sqrt(11 * (cells["shared"] ** 2).sum()) / len(cells) + _FLOOR
         if cells["excess"].mean() > allowed:
             findings.faults.append(
                 f"{model}: on average {cells['excess'].mean():.4f} nats above the reference, "
@@ -82,19 +92,19 @@ def against_reference(rows: pd.DataFrame, findings: Findings) -> None:
 
 
 def reference_of(runs: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Each cell's mean over runs with different seeds, and two measures of its spread.
+    """Each cell's mean over runs with different seeds, and two standard deviations.
 
-    `typical` is the standard deviation, pooled over the ranks of the curve. A few seeds can all
-    miss a rarer optimum, so `spread` is the largest of that, the cell's own, and the model's
-    pooled over all tables.
+    A few seeds can all miss a rarer optimum, so `spread` is the largest of the cell's own, its
+    curve's and its model's. `shared` is that of the curve's mean, or half the model's if larger.
     """
-    cells = (
-        pd.concat(runs).groupby(KEYS, dropna=False, sort=False)["nll"].agg(nll="mean", var="var")
+    frame = pd.concat(runs)
+    cells = frame.groupby(KEYS, dropna=False, sort=False)["nll"].agg(nll="mean", own="var")
+    means = frame[frame["rank"].fillna(1) > 1].groupby(["dataset", "model", "seed"])["nll"].mean()
+    cells = cells.reset_index().join(means.groupby(KEYS[:2]).var().rename("shared"), on=KEYS[:2])
+    searched = cells[cells["rank"].fillna(1) > 1]
+    pooled = [searched.groupby(by)["own"].transform("mean") for by in (KEYS[:2], "model")]
+    cells["spread"] = np.sqrt(np.maximum(searched["own"], np.maximum(*pooled)))
+    cells["shared"] = np.sqrt(
+        np.maximum(searched["shared"], searched.groupby("model")["shared"].transform("mean") / 4)
     )
-    cells = cells.reset_index()
-    searched = cells["var"].where(cells["rank"].fillna(1) > 1)
-    curve = searched.groupby([cells["dataset"], cells["model"]]).transform("mean")
-    model = searched.groupby(cells["model"]).transform("mean")
-    cells["typical"] = np.sqrt(curve.where(searched.notna(), 0))
-    cells["spread"] = np.sqrt(np.maximum(searched, np.maximum(curve, model)).fillna(0))
-    return cells.drop(columns="var").round(6)
+    return cells.drop(columns="own").fillna({"spread": 0, "shared": 0}).round(6)

@@ -1,6 +1,7 @@
 """Normal forms: other cores for the same distribution."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import get_lapack_funcs
@@ -55,3 +56,22 @@ def stochastic(cores: Sequence[np.ndarray]) -> list[np.ndarray]:
         result.append(weighted / np.where(totals > 0, totals, 1)[:, None, None, None])
         ahead = totals / totals.max()
     return result[::-1]
+
+
+class Truncation(NamedTuple):
+    """matrix ≈ left · diag(values) · right. `error` is the share of the squared norm left out."""
+
+    left: np.ndarray
+    values: np.ndarray
+    right: np.ndarray
+    error: float
+
+
+def truncated_svd(matrix: np.ndarray, most: int, cutoff: float) -> Truncation:
+    """Keep the fewest singular values, and at most `most`, whose `error` is within `cutoff`."""
+    if not np.isfinite(matrix).all():
+        raise np.linalg.LinAlgError("the matrix is not finite")
+    left, values, right = np.linalg.svd(matrix, full_matrices=False)
+    tails = np.append(np.cumsum(values[::-1] ** 2)[::-1], 0) / (values @ values or 1)
+    kept = min(most, max(1, int((tails[:-1] > cutoff).sum())))
+    return Truncation(left[:, :kept], values[:kept], right[:kept], float(tails[kept]))

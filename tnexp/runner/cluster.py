@@ -1,5 +1,6 @@
 """Running tasks on a Dask cluster. It needs no shared files: tasks carry all that they use."""
 
+import logging
 import pickle
 import sys
 import time
@@ -47,6 +48,8 @@ class Cluster(Workers):
     def __init__(self, address: str) -> None:
         with needs_extra("dask", "--scheduler"):
             import distributed
+        # Its tracebacks would bury the one line that says what went wrong.
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)
         try:
             self._client = distributed.Client(address, timeout=_TIMEOUT, set_as_default=False)
         except (OSError, ValueError) as error:

@@ -11,7 +11,7 @@ from typing import Any
 from tqdm import tqdm
 
 from tnexp.errors import RunError
-from tnexp.runner.cells import Cell, with_ancestors
+from tnexp.runner.cells import Cell, numerics, with_ancestors
 from tnexp.runner.store import Store
 from tnexp.runner.tasks import Job, run_jobs
 from tnexp.runner.workers import Workers
@@ -82,7 +82,7 @@ def _submit(cells: Sequence[Cell], state: State, store: Store, workers: Workers)
         if (outcome := store.get(key)) is None:
             raise RunError("a stored cell vanished during the run; run again to recompute it")
         artifacts[key] = outcome.artifact
-    return workers.submit(run_jobs, jobs, artifacts)
+    return workers.submit(run_jobs, jobs, artifacts, numerics()["hash"])
 
 
 def _walk(state: State, store: Store, workers: Workers, bar: "tqdm[Any]") -> None:

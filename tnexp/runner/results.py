@@ -36,7 +36,7 @@ def make_result(
 ) -> Result:
     """The table of `rows`, with `facts` and the software and hardware in its metadata."""
     frame = pd.DataFrame(rows)
-    for name in {"rank", "purification"} & set(frame):  # whole numbers, though some may be null
+    for name in {"rank", "purification", "bound"} & set(frame):  # whole numbers, or null
         frame[name] = frame[name].astype("Int64" if frame[name].isna().any() else "int64")
     versions = {name: value for name, value in numerics().items() if name != "hash"}
     versions |= {"python": platform.python_version(), "pandas": version("pandas")}

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tnexp.contraction.threads import one_core
-from tnexp.runner.cells import Outcome, Work, generator
+from tnexp.errors import RunError
+from tnexp.runner.cells import Outcome, Work, generator, numerics
 
 
 class Job(NamedTuple):
@@ -29,8 +30,12 @@ def processor() -> str:
     return f"{names[0] if names else platform.processor()} ({platform.machine()})"
 
 
-def run_jobs(jobs: Sequence[Job], artifacts: Mapping[str, bytes]) -> dict[str, Outcome | str]:
+def run_jobs(
+    jobs: Sequence[Job], artifacts: Mapping[str, bytes], code: str
+) -> dict[str, Outcome | str]:
     """Each job's outcome, or why it failed. A job whose parent has no artifact is left out."""
+    if numerics()["hash"] != code:  # this worker started after an edit, so the keys would lie
+        raise RunError("tnexp or its libraries changed during the run; start it again")
     artifacts = dict(artifacts)
     results: dict[str, Outcome | str] = {}
     with one_core():

@@ -21,10 +21,10 @@ WINDOW = 8
 _NEGLIGIBLE = 1e-60
 
 
-def em(chain: Chain, target: Target, steps: int, tolerance: float) -> Fit:
-    """At most `steps` accelerated EM steps, until they gain under `tolerance` nats each."""
+def em(chain: Chain, target: Target, steps: int, tolerance: float, momentum: bool = True) -> Fit:
+    """At most `steps` EM steps, until they gain under `tolerance` nats each."""
     losses = []
-    for step, (params, loss) in enumerate(em_steps(chain, target, momentum=True)):  # noqa: B007
+    for step, (params, loss) in enumerate(em_steps(chain, target, momentum)):  # noqa: B007
         losses.append(loss)
         least = WINDOW * tolerance * target.unit(loss)
         settled = step > WINDOW and not losses[-1 - WINDOW] - loss > least

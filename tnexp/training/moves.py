@@ -6,7 +6,7 @@ import numpy as np
 
 from tnexp.models.chain import Chain
 from tnexp.models.families import Family
-from tnexp.models.gauge import schmidt_form, stochastic
+from tnexp.models.gauge import schmidt_form, stochastic, truncated_svd
 from tnexp.training.target import Target
 
 
@@ -67,7 +67,7 @@ def truncations(
         rest, cores = kept * target.weights + (1 - kept) / len(target.weights), []
         for site, size in enumerate(target.sizes):
             matrix = rest.reshape(bonds[site] * size, -1)
-            basis = np.linalg.svd(matrix, full_matrices=False)[0][:, : bonds[site + 1]]
+            basis = truncated_svd(matrix, bonds[site + 1], -1).left
             rest = basis.T @ matrix
             cores.append(basis.reshape(bonds[site], size, 1, -1))
         chain = Chain(family, [*cores[:-1], cores[-1] * rest])

@@ -1,6 +1,7 @@
 """Figure 3."""
 
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
 
@@ -9,6 +10,13 @@ from tnexp.experiments.plots.style import curves, legend, panels
 # Each shape's title, and where the paper's parameter axis ends.
 _SHAPES = {"matrix20": ("20 × 20 matrix", 800), "binary8": ("8 binary variables", 3000)}
 LOWEST = 1e-17
+
+
+def log_axis(axes: Axes, step: float, labelled: bool) -> None:
+    axes.set(yscale="log", ylim=(LOWEST / 2, 1.5))
+    axes.yaxis.set_major_locator(LogLocator(step, numticks=10))
+    axes.minorticks_off()
+    axes.tick_params(labelleft=labelled)
 
 
 def kl_against_size(frame: pd.DataFrame) -> Figure:
@@ -26,10 +34,8 @@ def kl_against_size(frame: pd.DataFrame) -> Figure:
             axes.errorbar(
                 places, means, bars, fmt="none", ecolor=style["color"], elinewidth=0.7, alpha=0.6
             )
-        axes.set(yscale="log", ylim=(LOWEST / 2, 1), xlabel="Rank")
-        axes.yaxis.set_major_locator(LogLocator(100, numticks=10))
-        axes.minorticks_off()
-        axes.tick_params(labelleft=axes is grid[0])
+        log_axis(axes, 100, labelled=axes is grid[0])
+        axes.set_xlabel("Rank")
         if x == "n_params":
             end = min(axes.get_xlim()[1], 1.03 * _SHAPES[shape][1])
             axes.set(xlabel="Real parameters", xlim=(0, end))

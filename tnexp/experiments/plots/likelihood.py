@@ -10,7 +10,11 @@ def nll_against_rank(frame: pd.DataFrame) -> Figure:
     names = list(frame["dataset"].unique())
     figure, grid = panels([dataset_title(name) for name in names])
     for name, axes in zip(names, grid, strict=True):
-        draw_models(axes, frame[frame["dataset"] == name], "nll")
+        draw_models(axes, rows := frame[frame["dataset"] == name], "nll")
+        if "tnexp_nll" in rows and len(hmm := rows.dropna(subset="rank")):
+            axes.plot(hmm["rank"], hmm["tnexp_nll"], "k+", markersize=8, label="tnexp, same start")
+            speed = hmm["engine_seconds"].sum() / hmm["tnexp_seconds"].sum()
+            axes.set_xlabel(f"Rank (pomegranate takes {speed:,.0f} times as long)")
     for axes in grid[::3]:
         axes.set_ylabel("Training NLL (nats per row)")
     legend(figure)

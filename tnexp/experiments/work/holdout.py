@@ -10,6 +10,7 @@ import numpy as np
 from tnexp.data.codebook import Codebook
 from tnexp.data.rows import Rows
 from tnexp.estimators.dependence import chow_liu
+from tnexp.estimators.fitting import FitOptions, fit_validated
 from tnexp.estimators.network import Network
 from tnexp.estimators.ordering import candidate_orders
 from tnexp.estimators.selection import Fold, Recipe, Tuner
@@ -84,6 +85,20 @@ def tune_chain(
     return scored(
         split, saved, scorer(saved, split.codebook),
         n_params=chain.n_params, status="stopped by validation", smoothing=recipe.smoothing,
+    )  # fmt: skip
+
+
+def select_and_fit(
+    split: Split, options: FitOptions, _parents: Sequence[bytes], rng: np.random.Generator
+) -> Outcome:
+    """What `tnexp fit` does, with the split's own validation rows, and fitted to training rows only."""
+    chain, order, facts = fit_validated(split.train, [Fold(split.train, split.valid)], options, rng)
+    saved = LabelledChain(chain, split.codebook.reordered(order), facts).to_bytes()
+    return scored(
+        split, saved, scorer(saved, split.codebook),
+        model=chain.family.name, rank=chain.rank, members=chain.members,
+        purification=chain.purification if chain.family.purified else None,
+        reordered=list(order) != sorted(order), n_params=chain.n_params, status=facts["status"],
     )  # fmt: skip
 
 

@@ -13,6 +13,7 @@ from tnexp.models.labelled import LabelledChain
 from tnexp.runner.cells import Outcome
 from tnexp.training.fit import Fit
 from tnexp.training.model import Model
+from tnexp.training.protocol import Protocol, fit_as_in_paper
 from tnexp.training.search import Budget, search
 from tnexp.training.target import Target
 
@@ -47,3 +48,13 @@ def search_chain(
 def search_network(table: Table, _parents: Sequence[bytes], _rng: np.random.Generator) -> Outcome:
     graph, status = best_graph(table.rows)
     return network_outcome(Network.fit(table.rows, graph), table, status)
+
+
+def train_as_in_paper(
+    table: Table,
+    model: Model,
+    protocol: Protocol,
+    _parents: Sequence[bytes],
+    rng: np.random.Generator,
+) -> Outcome:
+    return chain_outcome(fit_as_in_paper(model, Target(table.rows), protocol, rng), table)

@@ -14,6 +14,8 @@ from tnexp.training.model import Model
 from tnexp.training.search import Budget, search
 from tnexp.training.target import Target
 
+CONSTRUCTED = "constructed"
+
 
 def _to_bytes(chain: Chain) -> bytes:
     head = [chain.family.name, chain.purification, *chain.bonds]
@@ -53,3 +55,9 @@ def search_tensor(
     if not math.isfinite(kl):
         raise RunError("the fitted model gives an entry of the tensor probability 0")
     return Outcome({"kl": kl, "status": fit.status}, _to_bytes(fit.chain), is_model=False)
+
+
+def verify_chain(
+    tensor: np.ndarray, chain: Chain, _parents: Sequence[bytes], _rng: np.random.Generator
+) -> Outcome:
+    return Outcome({"kl": Target.of_tensor(tensor).loss(chain), "status": CONSTRUCTED})

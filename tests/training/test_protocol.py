@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+from tnexp.training.model import Model
+from tnexp.training.protocol import Protocol, fit_as_in_paper, normal_chain, sgd
+from tnexp.training.target import Target
+
+from support import TABLE_NAMES, entropy, joint, make_rows, markov_codes
+
+
+@pytest.mark.parametrize("name", ["mps_pos", "bm_real", "lps_complex"])
+def test_a_step_is_the_papers(name):
+    """Squared parameters for the non-negative MPS, and Wirtinger derivatives for complex cores."""
+    rng, target = np.random.default_rng(0), Target(make_rows([[1, 0, 1]], (2, 2, 2)))
+    start = normal_chain(Model.of(name, 2, 2), (2, 2, 2), rng)
+
+    def chain_at(free):
+        return start.with_params(free**2 if name == "mps_pos" else free)
+
+    def loss(free):
+        return -np.log(joint(chain_at(free))[1, 0, 1])
+
+    nudges = 1e-6 * np.eye(len(start.params))
+    slope = np.array([loss(start.params + h) - loss(start.params - h) for h in nudges]) / 2e-6
+    expected = chain_at(start.params - 0.1 * slope / (2 if "complex" in name else 1))
+    np.testing.assert_allclose(
+        sgd(start, target, 0.1, 20, 1, rng).chain.params, expected.params, atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("pilot", [0, 100])
+@pytest.mark.parametrize("name", TABLE_NAMES)
+def test_the_grid_finds_a_rate_that_learns(name, pilot):
+    codes = markov_codes(200, 3, labels=2)
+    protocol = Protocol(
+        steps=400, starts=2, learning_rates=(1e-5, 0.1, 1e5), pilot=pilot, hmm_starts=2
+    )
+    fit = fit_as_in_paper(
+        Model.of(name, 2, 2), Target(make_rows(codes)), protocol, np.random.default_rng(0)
+    )
+    assert fit.loss < entropy(codes) + 0.1
+    assert name == "hmm" or fit.status.endswith("learning rate 0.1")

@@ -1,0 +1,103 @@
+"""The density-estimation benchmarks: one model for each, chosen on its validation split alone."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from tnexp.data.benchmarks import density_benchmark
+from tnexp.data.codebook import Codebook
+from tnexp.data.rows import Rows
+from tnexp.estimators.fitting import FitOptions
+from tnexp.experiments.base import Experiment, Findings, Labels, Plan
+from tnexp.experiments.ladder import compile_kernels
+from tnexp.experiments.on_tables import TABLE_MODELS
+from tnexp.experiments.published import numbers
+from tnexp.experiments.work.holdout import Split, select_and_fit
+from tnexp.runner.cells import Cell
+from tnexp.runner.config import Names, Positives, one_of
+from tnexp.runner.results import Result
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# On these two, the published MPS values are close to the best of any model, and 0.2% is allowed.
+_SLACK = {"nltcs": 0.002, "dna": 0.002}
+
+
+def beside_published(frame: pd.DataFrame) -> pd.DataFrame:
+    """The rows, with the lowest published NLL of an `mps`, and of any `tractable` model."""
+    lowest = numbers("published_debd").pivot_table("nll", "dataset", "kind", aggfunc="min")
+    return frame.join(lowest, on="dataset")
+
+
+class DensityBenchmark(Experiment):
+    """Without `models` or `ranks`, validation chooses; each one listed gets a row of its own."""
+
+    datasets: Names
+    models: Annotated[Names, one_of("model", TABLE_MODELS)] | None = None
+    ranks: Positives | None = None
+    effort: Annotated[float, Field(gt=0)] = 1.0
+
+    def _choices(self) -> list[Labels]:
+        return [
+            ({"model": model} if model else {}) | ({"rank": rank} if rank else {})
+            for model in self.models or [""]
+            for rank in self.ranks or [0]
+        ]
+
+    def grid(self) -> list[Labels]:
+        return [{"dataset": name, **choice} for name in self.datasets for choice in self._choices()]
+
+    def extras(self, labels: Labels) -> Labels:
+        return labels  # a rank that was asked for stands, even if the table cannot use all of it
+
+    def plan(self, out: Path, fetch: bool = True) -> Plan:
+        plan = Plan([], {}, [])
+        for dataset in self.datasets:
+            name, digest, arrays = density_benchmark(dataset, out / "datasets", fetch)
+            plan.data[name], split = digest, _split(arrays or [np.zeros((1, 1), np.int16)] * 3)
+            for choice in self._choices():
+                options = FitOptions(**choice, effort=self.effort)
+                place = "/".join(map(str, [name, *choice.values()]))
+                work = partial(select_and_fit, split, options)
+                plan.cells.append(Cell(place, work, [digest, self.effort], self.seed))
+        return plan
+
+    def warm_up(self) -> None:
+        compile_kernels()
+
+    def summary(self, frame: pd.DataFrame) -> pd.DataFrame:
+        names = {"test_nll": "test NLL", "mps": "published MPS", "tractable": "best tractable"}
+        table = beside_published(frame).set_index("dataset")[["model", "rank", *names]]
+        return table.rename(columns=names).rename_axis(index=None)
+
+    def figures(self, result: Result) -> dict[str, "Figure"]:
+        from tnexp.experiments.plots.benchmarks import test_nll_beside_published
+
+        return {"": test_nll_beside_published(result.frame, numbers("published_debd"))}
+
+    def check(self, result: Result) -> Findings:
+        findings = Findings([], [])
+        chosen = result.frame.sort_values("valid_nll").drop_duplicates("dataset").sort_index()
+        for row in beside_published(chosen).dropna(subset="mps").itertuples():
+            if row.test_nll > row.mps * (1 + _SLACK.get(row.dataset, 0)):
+                findings.faults.append(
+                    f"{row.dataset}: {row.test_nll:.3f}, a published MPS has {row.mps}"
+                )
+            gap = row.test_nll / row.tractable - 1
+            findings.notes.append(
+                f"{row.dataset}: {gap:+.1%} from the best published tractable model"
+            )
+        return findings
+
+
+def _split(arrays: list[np.ndarray]) -> Split:
+    sizes = tuple(
+        int(top) + 1 for top in np.max([codes.max(axis=0) for codes in arrays], axis=0).clip(1)
+    )
+    train, valid, test = (Rows(codes, np.ones(len(codes)), sizes).distinct() for codes in arrays)
+    return Split(train, valid, test, Codebook.numbered(sizes))

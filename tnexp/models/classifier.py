@@ -1,0 +1,133 @@
+"""The MPS classifier (Stoudenmire and Schwab, arXiv:1605.05775): a chain that scores classes.
+
+Each feature x, scaled to [0, 1], enters its core as the vector (1, u), where u is its mapped value
+less the mean. One core has a class axis in the place of the purification axis.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tnexp.contraction.threads import spread
+from tnexp.errors import InputError, unknown
+from tnexp.models import archive
+
+NAME = "mps_classifier"
+_CHUNK = 1024
+
+
+def _trigonometric(x: np.ndarray) -> np.ndarray:
+    """(cos, sin) of πx/2, divided by their sum: (1 - t, t), which spans the same space as (1, t).
+
+    The divisor is positive and shared by all classes, so it changes no prediction, and without it
+    the product over hundreds of features would vanish.
+    """
+    cos, sin = np.cos(np.pi / 2 * x), np.sin(np.pi / 2 * x)
+    return sin / (cos + sin)
+
+
+FEATURE_MAPS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "linear": lambda x: x,
+    "trigonometric": _trigonometric,
+}
+
+
+class Features(NamedTuple):
+    """The way from raw features to u. Values outside the training range are clipped to it."""
+
+    feature_map: str
+    low: np.ndarray
+    span: np.ndarray
+    mean: np.ndarray
+
+    @classmethod
+    def of(cls, raw: np.ndarray, feature_map: str) -> "Features":
+        if feature_map not in FEATURE_MAPS:
+            raise unknown("feature map", feature_map, FEATURE_MAPS)
+        low = raw.min(axis=0).astype(float)
+        uncentred = cls(feature_map, low, raw.max(axis=0) - low, np.zeros(len(low)))
+        return uncentred._replace(mean=uncentred(raw).mean(axis=0, dtype=float))
+
+    def __call__(self, raw: np.ndarray) -> np.ndarray:
+        """u as (row, site), in single precision."""
+        out = np.empty(raw.shape, np.float32)
+        for start in range(0, len(raw), _CHUNK):
+            scaled = (raw[start : start + _CHUNK] - self.low) / np.where(
+                self.span > 0, self.span, np.inf
+            )
+            out[start : start + _CHUNK] = (
+                FEATURE_MAPS[self.feature_map](scaled.clip(0, 1)) - self.mean
+            )
+        return out
+
+
+def advance(environment: np.ndarray, core: np.ndarray, u: np.ndarray) -> np.ndarray:
+    """Carry (row, bond) across `core` (bond, 2, ...), given each row's u."""
+    return with_feature(environment, u) @ core.reshape(2 * len(core), -1)
+
+
+def with_feature(environment: np.ndarray, u: np.ndarray) -> np.ndarray:
+    """The environment times (1, u), as (row, bond · 2)."""
+    return np.stack([environment, environment * u[:, None]], axis=2).reshape(len(u), -1)
+
+
+def class_scores(cores: Sequence[np.ndarray], u: np.ndarray) -> np.ndarray:
+    """(row, class), contracted from both ends towards the core with the class axis."""
+    centre = int(np.argmax([core.shape[2] for core in cores]))
+    mirrored = [np.ascontiguousarray(core.transpose(3, 1, 2, 0)) for core in cores[:centre:-1]]
+
+    def score(start: int) -> np.ndarray:
+        columns = u[start : start + _CHUNK].T.astype(float, order="C")
+        left = right = np.ones((columns.shape[1], 1))
+        for core, column in zip(cores[: centre + 1], columns, strict=False):
+            left = advance(left, core, column)
+        for core, column in zip(mirrored, columns[::-1], strict=False):
+            right = advance(right, core, column)
+        return np.einsum("ncb,nb->nc", left.reshape(len(left), -1, right.shape[1]), right)
+
+    return np.concatenate(spread(score, range(0, len(u), _CHUNK)))
+
+
+@dataclass(frozen=True, eq=False)
+class ChainClassifier:
+    """`training` holds the settings of the fit and why it stopped."""
+
+    cores: Sequence[np.ndarray]
+    features: Features
+    classes: np.ndarray
+    training: dict[str, Any]
+
+    @property
+    def bonds(self) -> list[int]:
+        return [1] + [core.shape[3] for core in self.cores]
+
+    def scores(self, raw: np.ndarray) -> np.ndarray:
+        return class_scores(self.cores, self.features(raw))
+
+    def predict(self, raw: np.ndarray) -> np.ndarray:
+        return self.classes[self.scores(raw).argmax(axis=1)]
+
+    def to_bytes(self) -> bytes:
+        feature_map, low, span, mean = self.features
+        arrays = {f"core_{site}": core for site, core in enumerate(self.cores)}
+        arrays |= {
+            "low": low,
+            "span": span,
+            "mean": mean,
+            "classes": np.array(self.classes.tolist()),
+        }
+        return archive.pack(
+            {"model": NAME, "feature_map": feature_map, "training": self.training}, arrays
+        )
+
+    @classmethod
+    def load(cls, source: Path | bytes) -> "ChainClassifier":
+        with archive.unpacked(source) as (meta, arrays):
+            if meta["model"] != NAME:
+                raise InputError(f"it holds a {meta['model']}, and this needs an {NAME}")
+            features = Features(meta["feature_map"], arrays["low"], arrays["span"], arrays["mean"])
+            cores = [arrays[f"core_{site}"] for site in range(len(features.low))]
+            return cls(cores, features, arrays["classes"], meta["training"])
