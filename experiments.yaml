@@ -102,3 +102,34 @@ debd:
   kind: density_benchmark
   datasets: [bbc, accidents, baudio, plants, dna, nltcs]
   effort: 4
+
+mnist_born:
+  description: Born machines on Han et al.'s 1,000 MNIST images, by sweeps
+  kind: born_images
+  datasets: [han-mnist]
+  ranks: [10, 20, 30, 50, 100]
+  sweeps: {passes: 90, steps: 3, noise: 1.2, polish: 150, taper: 30}
+
+bars_stripes:
+  description: The bonds that sweeps find for 4 × 4 bars and stripes
+  kind: born_images
+  datasets: [bars-and-stripes]
+  ranks: [4, 8, 32]
+  sweeps: {passes: 20, steps: 10, cutoff: 1e-6, polish: 100}
+
+mnist_classifier:
+  description: The MPS classifier on MNIST at 14 × 14
+  kind: image_classifier
+  datasets: [mnist]
+  ranks: [10, 20, 40, 80]
+  pool: 2 # average 2 × 2 pixels
+  shifts: true # also train on each image moved by one pixel, in all eight directions
+  classifier: {epochs: 4, noise: 0.05}
+
+fashion_classifier:
+  extends: mnist_classifier
+  description: The MPS classifier on Fashion-MNIST at 14 × 14
+  datasets: [fashion-mnist]
+  ranks: [10, 20, 40]
+  shifts: false
+  classifier: {epochs: 30}

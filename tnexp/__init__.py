@@ -4,17 +4,19 @@ The estimators are imported on first use, so that the command line starts quickl
 """
 
 import importlib
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import os
 
+    from tnexp.estimators.classifier import MPSClassifier
     from tnexp.estimators.density import DensityModel
 
 __version__ = "0.1.0"
-__all__ = ["DensityModel", "load"]
+__all__ = ["DensityModel", "MPSClassifier", "load"]
 
-_MODULES = {"DensityModel": "density"}
+_MODULES = {"DensityModel": "density", "MPSClassifier": "classifier"}
 
 
 def __getattr__(name: str) -> Any:
@@ -27,6 +29,9 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
-def load(path: "str | os.PathLike[str]") -> "DensityModel":
+def load(path: "str | os.PathLike[str]") -> "DensityModel | MPSClassifier":
     """The estimator in a model file."""
-    return __getattr__("DensityModel").load(path)
+    from tnexp.models import archive, classifier
+
+    classifies = archive.model_name(Path(path)) == classifier.NAME
+    return __getattr__("MPSClassifier" if classifies else "DensityModel").load(path)

@@ -12,7 +12,7 @@ from tnexp.contraction.threads import one_core
 from tnexp.data.registry import original
 from tnexp.estimators.dependence import chow_liu
 from tnexp.estimators.network import Network
-from tnexp.training import smoothed
+from tnexp.training import methods
 
 from support import TABLE_NAMES, entropy, joint, make_rows, markov_codes
 
@@ -42,11 +42,12 @@ def test_every_model_learns_with_gaps_and_saves(name, plain):
 
 
 @pytest.mark.parametrize("name", ["hmm", "mps_pos", "bm_complex", "lps_real"])
-def test_minibatches_learn_too(name, monkeypatch):
-    monkeypatch.setattr(smoothed, "MANY_ROWS", 100)
+@pytest.mark.parametrize("plain", [False, True])
+def test_minibatches_learn_too(name, plain, monkeypatch):
+    monkeypatch.setattr(methods, "MANY_ROWS", 100)
     codes = markov_codes(3000, 9, stay=0.6)
     truth = entropy(codes[:, 0]) + 8 * (entropy(codes[:, :2]) - entropy(codes[:, 0]))
-    assert -fit(codes, model=name, rank=3).score(codes) < truth + 0.25
+    assert -fit(codes, model=name, rank=3, plain=plain).score(codes) < truth + 0.25
 
 
 @pytest.mark.parametrize("options", [{}, {"plain": True}, {"model": "bm_real"}])
@@ -133,3 +134,13 @@ def test_declared_categories_are_known_labels():
 def test_bad_settings_are_value_errors(options, message):
     with pytest.raises(ValueError, match=message):
         fit(**options)
+
+
+@pytest.mark.parametrize(
+    ("name", "plain"), [("bm_real", True), ("lps_complex", True), ("bm_complex", False)]
+)
+def test_a_long_chain_is_swept(name, plain):
+    codes = markov_codes(150, 110, labels=2)
+    model = fit(codes, model=name, rank=2, plain=plain, effort=0.3 if plain else 0.02)
+    assert model.fitted_.training["method"] == "sweeps"
+    assert -model.score(codes) < 110 * 0.36  # the truth is 0.33 a column

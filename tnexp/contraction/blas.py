@@ -12,6 +12,8 @@ from numba import carray, types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
+from tnexp.contraction.jit import plain
+
 llvmlite.binding.add_symbol(
     "tnexp_dgemm", get_cython_function_address("scipy.linalg.cython_blas", "dgemm")
 )
@@ -21,7 +23,7 @@ _dgemm: Any = types.ExternalFunction(
 )
 
 # Which factor `matmul` transposes.
-PLAIN, LEFT_T, RIGHT_T = np.int64(0), np.int64(1), np.int64(2)
+PLAIN, LEFT_T, RIGHT_T = plain(0), plain(1), plain(2)
 _N, _T = np.uint8(ord("N")), np.uint8(ord("T"))
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 import platformdirs
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -46,4 +47,9 @@ def jit(function: F) -> F:
 
 def helper(function: F) -> F:
     """Compile a function that only compiled code calls. With no Python wrapper it builds faster."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    options = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(F, numba.njit(**options)(function))
+
+
+# Numba compiles a callee again for each literal that it is passed. This makes an ordinary int.
+plain: Callable[[int], int] = cast(Any, np.int64)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tnexp.contraction.blas import view
-from tnexp.contraction.jit import helper, jit
+from tnexp.contraction.jit import helper, jit, plain
 from tnexp.contraction.steps import add_to_core, backward, forward, gather, load_operator, scatter
 
 # What a row's value is: the product of its matrices, its squared modulus, or that summed over terms.
@@ -99,7 +99,7 @@ def _zeros(memory: np.ndarray, rows: int, columns: int) -> np.ndarray:
 def _ascend(walk: _Walk, params: np.ndarray, side: int, room: np.ndarray) -> Any:
     """Walk from one root to the cut. Returns the leaves' states and log scales."""
     sites = len(walk.shapes)
-    state = _zeros(room[0], _entries(np.int64(1), walk.parts, walk.matrix), np.int64(1))
+    state = _zeros(room[0], _entries(plain(1), walk.parts, walk.matrix), plain(1))
     scales = room[2]
     state[0, 0], scales[0] = 1.0, 0.0
     for depth in range(sites - walk.cut if side else walk.cut):
@@ -246,7 +246,7 @@ def contract(
         view(memory, rest + sites * rows, (tape,)), view(memory, rest, (sites, rows)),
         view(memory, 12 * level, (2, scratch)), counting,
     )  # fmt: skip
-    prefix, suffix = np.int64(0), np.int64(1)
+    prefix, suffix = plain(0), plain(1)
     left, left_scales = _ascend(walk, params, prefix, room[0])
     right, right_scales = _ascend(walk, params, suffix, room[1])
     turns = 1 if matrix else parts

@@ -19,7 +19,7 @@ Nodes come last so that every loop and product runs along them, whatever the ran
 import numpy as np
 
 from tnexp.contraction.blas import LEFT_T, PLAIN, RIGHT_T, matmul, view
-from tnexp.contraction.jit import helper
+from tnexp.contraction.jit import helper, plain
 
 
 @helper
@@ -107,7 +107,7 @@ def forward(
     """Take the step, and write the result to `nodes` (consecutive) of `state`."""
     parts, target, terms, _, source = operator.shape
     second, count = inputs.shape[2:]
-    rows, first = target * terms * parts, np.int64(nodes[0])
+    rows, first = target * terms * parts, plain(nodes[0])
     acting = view(operator, 0, (parts, rows, source))
     flat = view(inputs, 0, (source, parts, second * count))
     half = view(scratch[0], 0, (rows, second * count))  # Aᵀ ρ
@@ -141,7 +141,7 @@ def backward(
     """
     parts, target, terms, _, source = operator.shape
     second, count = inputs.shape[2:]
-    rows, first = target * terms * parts, np.int64(nodes[0])
+    rows, first = target * terms * parts, plain(nodes[0])
     acting = view(operator, 0, (parts, rows, source))
     flat = view(inputs, 0, (source, parts, second * count))
     if matrix:

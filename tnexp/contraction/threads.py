@@ -56,9 +56,11 @@ def _in_turn(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
 
 
 @contextmanager
-def team() -> Iterator[Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]]:
+def team(
+    worthwhile: bool = True,
+) -> Iterator[Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]]:
     """A `spread` that keeps its threads, for a loop that calls it many times."""
-    if _alone.get():
+    if _alone.get() or not worthwhile:
         yield _in_turn
         return
     pool = ThreadPoolExecutor(core_count(), initializer=_alone.set, initargs=(True,))

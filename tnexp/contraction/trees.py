@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnexp.contraction.jit import jit
+from tnexp.contraction.jit import jit, plain
 
 
 class Trees(NamedTuple):
@@ -77,7 +77,7 @@ def _grow(
             previous = -1
             for position in range(start, stop):
                 row = after[position]
-                parent = np.int64(nodes[site, row])
+                parent = plain(nodes[site, row])
                 count += parent != previous
                 parents[site, count - 1] = previous = parent
                 nodes[site + 1, row] = count - 1

@@ -61,7 +61,7 @@ def read_table(
 
 
 def _records(lines: Iterator[str], separator: str | None) -> Iterator[list[str]]:
-    top, sample = [], []
+    top, sample = list[str](), list[str]()
     for line in lines:
         top.append(line if top else line.removeprefix("\ufeff"))
         sample += top[-1:] if line.strip() else []

@@ -52,6 +52,11 @@ class Rows:
     def has_gaps(self) -> bool:
         return bool(self.codes.min(initial=0) == MISSING)
 
+    @property
+    def entropy(self) -> float:
+        """In nats. For distinct, complete rows, no model has a lower NLL."""
+        return self.nll(np.log(self.weights / self.total))
+
     def nll(self, logs: np.ndarray) -> float:
         return mean_nll(logs, self.weights)
 

@@ -22,6 +22,7 @@ from tnexp.models.chain import Chain, average
 from tnexp.models.families import family_named
 from tnexp.models.labelled import LabelledChain
 from tnexp.training.closest import closest_fit
+from tnexp.training.methods import method_for
 from tnexp.training.model import Model, require_room
 from tnexp.training.target import Target
 
@@ -69,11 +70,14 @@ def fit_table(table: Table, options: FitOptions) -> LabelledChain:
     rows, rng = observations(table.rows), np.random.default_rng(options.seed)
     if not len(rows):
         raise InputError("no row has both a known cell and a weight above 0")
+    order: Sequence[int]
+    facts: dict[str, Any]
     with serial_blas():
         if options.plain:
             model = options.with_defaults(PLAIN_MODEL, PLAIN_RANK)
-            fit = closest_fit(model, Target(rows), options.effort, rng)
+            fit, method = closest_fit(model, Target(rows), options.effort, rng)
             chain, order, facts = fit.chain, range(len(rows.sizes)), {"status": fit.status}
+            facts["method"] = method.value
         else:
             require_room([options.with_defaults("hmm", 2)], rows)
             chain, order, facts = fit_validated(rows, _folds(rows, rng), options, rng)
@@ -170,7 +174,7 @@ def fit_validated(
     if recipe.model.family.nonnegative or folds[0].train is not rows:
         chain = refit(recipe, stage, rows, budget / 2, options.rank is None, rng)
     facts = {"valid_nll": nll, "smoothing": recipe.smoothing, "status": "stopped by validation"}
-    return chain, recipe.order, facts
+    return chain, recipe.order, facts | {"method": method_for(recipe.model, rows).value}
 
 
 def refit(
@@ -211,7 +215,7 @@ def fit_tensor(tensor: np.ndarray, options: FitOptions) -> LabelledChain:
             options.with_defaults(PLAIN_MODEL, PLAIN_RANK),
             np.random.default_rng(options.seed),
         )
-        fit = closest_fit(model, target, options.effort, rng)
+        fit, _ = closest_fit(model, target, options.effort, rng)
     facts = {
         "plain": True,
         "seed": options.seed,

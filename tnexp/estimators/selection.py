@@ -93,7 +93,9 @@ def try_recipe(recipe: Recipe, folds: Sequence[Fold], members: int, seed: int) -
 
 def cost_of(recipe: Recipe, rows: Rows, stage: int) -> float:
     """The estimated seconds for one fit."""
-    return recipe.model.step_cost(rows) * smoothed.passes(rows, stage) + 1e-4 * len(rows.sizes)
+    return recipe.model.step_cost(rows) * smoothed.passes(recipe.model, rows, stage) + 1e-4 * len(
+        rows.sizes
+    )
 
 
 class Tuner:

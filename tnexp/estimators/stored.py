@@ -4,6 +4,7 @@ from pathlib import Path
 
 from tnexp.data.codebook import Codebook
 from tnexp.estimators.network import NETWORKS, Network
+from tnexp.models import classifier
 from tnexp.models.archive import model_name
 from tnexp.models.chain import Chain
 from tnexp.models.labelled import LabelledChain
@@ -21,7 +22,15 @@ def load_scorer(path: Path) -> tuple[Chain | Network, Codebook]:
 
 def describe(path: Path) -> list[str]:
     """What `tnexp info` prints."""
-    if (name := model_name(path)) in NETWORKS:
+    if (name := model_name(path)) == classifier.NAME:
+        chain = classifier.ChainClassifier.load(path)
+        facts = {"model": name, "features": len(chain.cores), **chain.training["options"]}
+        facts |= {
+            "classes": " | ".join(map(str, chain.classes)),
+            "bonds": " ".join(map(str, chain.bonds)),
+        }
+        return [f"{key}: {value}" for key, value in facts.items()]
+    if name in NETWORKS:
         network, codebook = Network.load(path)
         lines = [
             f"model: {name}",

@@ -26,7 +26,7 @@ def chain_of_circuit(
         raise InputError("a circuit needs a wire, and with ancillas an even number of them")
     cores = [np.eye(d, dtype=complex)[0].reshape(1, d, 1) for _ in range(wires)]
     for wire, gate in gates:
-        span = {(d, d): 1, (d * d, d * d): 2}.get(np.shape(gate), 0)  # type: ignore[arg-type]
+        span = {(d, d): 1, (d * d, d * d): 2}.get(np.shape(gate), 0)
         if not span or not 0 <= wire <= wires - span:
             raise InputError(f"a gate of shape {np.shape(gate)} does not fit at wire {wire}")
         if span == 1:

@@ -17,6 +17,7 @@ _FACTS = {
     "valid_nll": "validation NLL: {:.4f} nats per row",
     "kl": "KL: {:.6g} nats",
     "compression": "compression ratio: {:.4g} entries for each parameter",
+    "method": "trained by: {}",
     "status": "status: {}",
 }
 

@@ -46,11 +46,11 @@ def sample(chain: Chain, count: int, evidence: np.ndarray, rng: np.random.Genera
 
 
 def _draw_states(
-    chain: Chain, tables: Sequence[np.ndarray], chance: np.ndarray, out: np.ndarray
+    chain: Chain, cores: Sequence[np.ndarray], chance: np.ndarray, out: np.ndarray
 ) -> None:
     """A non-negative chain is a Markov chain: draw (symbol, next state) from cumulative tables."""
     states = np.zeros(out.shape[1], np.int64)
-    for site, (table, bond) in enumerate(zip(tables, chain.bonds[1:], strict=True)):
+    for site, (table, bond) in enumerate(zip(cores, chain.bonds[1:], strict=True)):
         _look_up(table, chance[site], states)
         out[site], states = np.divmod(states, bond)
 

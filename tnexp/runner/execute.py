@@ -53,7 +53,7 @@ def execute(
     if state.pending:
         workers.prepare(warm_up)
         with tqdm(
-            total=sum(cell.cost for cell in state.pending),
+            total=sum(map(_ticks, state.pending)),
             desc=title,
             bar_format="{desc}: {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left",
             mininterval=0.3 if sys.stderr.isatty() else 20,
@@ -62,6 +62,10 @@ def execute(
         ) as bar:
             _walk(state, store, workers, bar)
     return state
+
+
+def _ticks(cell: Cell) -> int:
+    return 1 + int(1000 * cell.cost)
 
 
 def _tasks(cells: Sequence[Cell]) -> tuple[dict[str, list[Cell]], TopologicalSorter[str]]:
@@ -120,5 +124,5 @@ def _walk(state: State, store: Store, workers: Workers, bar: "tqdm[Any]") -> Non
                     bar.write(f"failed: {cell.name}: {result}", file=sys.stderr)
                 else:
                     state.rows[cell.key] = store.put(cell.key, result).row
-            bar.update(min(sum(cell.cost for cell in tasks[task]), bar.total - bar.n))
+            bar.update(sum(map(_ticks, tasks[task])))
             graph.done(task)

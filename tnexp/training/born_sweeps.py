@@ -1,27 +1,59 @@
-"""A Born machine's NLL as a loss for sweeps (Han et al., arXiv:1709.01662)."""
+"""Sweeps for a Born machine (Han et al., arXiv:1709.01662): its loss, and a schedule for it."""
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
 from tnexp.data.rows import Rows
+from tnexp.errors import InputError
 from tnexp.models.chain import Chain
 from tnexp.models.gauge import right_canonical
-from tnexp.training.lbfgs import minimise
-from tnexp.training.sweeps import Merged, Pass, sweep
+from tnexp.training import moves
+from tnexp.training.fit import BUDGET, Fit, best_of
+from tnexp.training.lbfgs import lbfgs, minimise
+from tnexp.training.model import Model
+from tnexp.training.sweeps import Merged, sweep
+from tnexp.training.target import Target
 
-K = dict(steps=6, soft=0.3, shape=0)
+# The share of the passes over which the noise fades. The cutoff applies after them.
+_NOISY = 0.85
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How long to sweep.
+
+    passes  from one end of the chain to the other
+    steps   L-BFGS steps on each pair of cores
+    noise   the variance of random factors on the rows' weights, at first; they fade to none.
+            They let amplitudes change sign, which the likelihood alone never allows.
+    cutoff  the share of a pair's squared norm that the last passes may cut to shrink its bond
+    polish  L-BFGS steps on the whole chain at the end, to repair what truncation cost
+    taper   above this rank, passes and polish fall as √(taper / rank); 0 keeps them
+    """
+
+    passes: int = 16
+    steps: int = 3
+    noise: float = 0.0
+    cutoff: float = 1e-10
+    polish: int = 40
+    taper: int = 0
+
+    def __post_init__(self) -> None:
+        if min(self.passes, self.steps) < 1 or min(vars(self).values()) < 0:
+            raise InputError("passes and steps must be 1 or more, and the others 0 or more")
 
 
 class BornLoss:
     """The NLL of complete rows. The other cores are isometries, so Z is the pair's squared norm."""
 
-    def __init__(self, rows: Rows, rng) -> None:
+    def __init__(self, rows: Rows, steps: int, rng: np.random.Generator) -> None:
         self._columns, self._sizes = np.ascontiguousarray(rows.codes.T, np.int32), rows.sizes
-        self._weights = rows.weights / rows.total
-        self.softness, self.rng = 0.0, rng
+        self._weights, self._steps, self._rng = rows.weights, steps, rng
+        self.noise = 0.0
 
     def edge(self) -> np.ndarray:
         return np.ones((len(self._weights), 1))
@@ -30,56 +62,78 @@ class BornLoss:
         out = np.empty((len(environment), core.shape[2]), core.dtype)
         for symbol in range(core.shape[1]):
             rows = self._columns[site] == symbol
-            out[rows] = environment[rows] @ core[:, symbol]
+            out[rows] = environment[rows] @ np.ascontiguousarray(core[:, symbol])
         # A row's scale shifts its log-probability by a constant, which the gradient ignores.
-        return out / np.maximum(np.linalg.norm(out, axis=1, keepdims=True), 1e-300)
+        lengths = np.sqrt(np.einsum("nb,nb->n", out.view(float), out.view(float)))
+        return out / np.where(lengths > 0, lengths, 1)[:, None]
 
     def improve(self, pair: np.ndarray, left: np.ndarray, right: np.ndarray, site: int) -> Merged:
         first, second = self._sizes[site : site + 2]
         symbols = self._columns[site] * second + self._columns[site + 1]
         order = np.argsort(symbols, kind="stable")
         left, right, weights = left[order], right[order], self._weights[order]
-        if K["shape"] and self.softness:
-            weights = weights * self.rng.gamma(K["shape"] / self.softness, size=len(weights))
-            weights /= weights.sum()
-        ends = np.searchsorted(symbols[order], np.arange(first * second + 1))
-        groups = [(k, slice(*span)) for k, span in enumerate(pairwise(ends)) if span[0] < span[1]]
-        blocks = pair.reshape(left.shape[1], first, second, -1).transpose(1, 2, 0, 3)
-        blocks = np.ascontiguousarray(blocks / np.linalg.norm(pair))
-        half, dtype = np.empty(right.shape, pair.dtype), pair.dtype
-
-        def amplitudes(matrices):
-            for k, rows in groups:
-                np.matmul(left[rows], matrices[k], out=half[rows])
-            return np.einsum("nb,nb->n", half, right)
-
-        floor = (
-            K["soft"]
-            * self.softness
-            * np.exp(
-                weights
-                @ np.log(
-                    np.abs(amplitudes(blocks.reshape(first * second, *blocks.shape[2:]))) ** 2
-                    + 1e-300
-                )
-            )
-            + 1e-300
-        )
+        if self.noise:
+            # No weight may vanish, or the split would cut its row off for good.
+            shapes = weights / weights.min() / self.noise
+            weights = self._rng.gamma(shapes) + 0.05 * shapes
+        weights = weights / weights.sum()
+        ends = np.searchsorted(symbols[order], np.arange(first * second + 1)).tolist()
+        groups = [(k, slice(a, b)) for k, (a, b) in enumerate(pairwise(ends)) if a < b]
+        shape = (first * second, left.shape[1], right.shape[1])
+        half = np.empty(right.shape, pair.dtype)
 
         def objective(params: np.ndarray) -> tuple[float, np.ndarray]:
-            matrices, norm = (
-                params.view(dtype).reshape(first * second, *blocks.shape[2:]),
-                params @ params,
-            )
-            psi = amplitudes(matrices)
-            values = np.abs(psi) ** 2 + floor * norm
-            pulls = (weights * psi.conj() / values)[:, None] * right
-            gradient = matrices * (1 / norm - floor * (weights / values).sum())
+            """A row that truncation has made impossible has no gradient, and is left out here."""
+            matrices, norm = params.view(pair.dtype).reshape(shape), float(params @ params)
+            for k, rows in groups:
+                np.matmul(left[rows], matrices[k], out=half[rows])
+            amplitudes = np.einsum("nb,nb->n", half, right)
+            amplitudes[amplitudes == 0] = 1
+            pulls, gradient = (weights / amplitudes)[:, None] * right, matrices / norm
             for k, rows in groups:
                 gradient[k] -= (left[rows].T @ pulls[rows]).conj()
-            return math.log(norm) - weights @ np.log(values), 2 * gradient.view(float).ravel()
+            nll = math.log(norm) - 2 * weights @ np.log(np.abs(amplitudes))
+            return nll, 2 * gradient.view(float).ravel()
 
-        params = blocks.view(float).ravel()
-        params, _, _ = minimise(objective, params, np.ones(len(params)), K["steps"], 0.0)
-        better = params.view(dtype).reshape(blocks.shape).transpose(2, 0, 1, 3)
-        return Merged(better.reshape(pair.shape))
+        blocks = (pair / np.linalg.norm(pair)).reshape(shape[1], shape[0], shape[2]).swapaxes(0, 1)
+        params = np.ascontiguousarray(blocks).view(float).ravel()
+        params, _, _ = minimise(objective, params, np.ones(len(params)), self._steps, 0.0)
+        return Merged(params.view(pair.dtype).reshape(shape).swapaxes(0, 1).reshape(pair.shape))
+
+
+def born_passes(
+    start: Chain, rows: Rows, most: int, schedule: Schedule, rng: np.random.Generator
+) -> Iterator[tuple[Chain, str | None]]:
+    """The chain after each pass, and why the sweeps broke off, if they did."""
+    loss = BornLoss(rows, schedule.steps, rng)
+    # While the rows are still improbable, their share of the norm is below any cutoff.
+    late = (number > _NOISY * schedule.passes for number in range(1, schedule.passes + 1))
+    passes = sweep(
+        right_canonical(start.cores), loss, most, (schedule.cutoff * each for each in late)
+    )
+    for number, (cores, _, failure) in enumerate(passes, 1):
+        yield Chain(start.family, cores), failure
+        # The first passes are quiet: they only have to get away from the start.
+        loss.noise = (
+            schedule.noise * max(0.0, 1 - number / (_NOISY * schedule.passes)) * (number > 2)
+        )
+
+
+def fit_by_sweeps(
+    model: Model, target: Target, schedule: Schedule, rng: np.random.Generator
+) -> Fit:
+    """Sweep from noisy cores of full rank, since bonds grown from rank 1 stall; then polish."""
+    share = min(1.0, math.sqrt(schedule.taper / model.rank)) if schedule.taper else 1.0
+    schedule = replace(schedule, passes=math.ceil(share * schedule.passes))
+    bonds = model.family.bonds(target.sizes, model.rank)
+    start = moves.random_chain(model.family, target, bonds, 1, rng, 0.1)
+    best, passes = (
+        Fit(start, math.inf, BUDGET),
+        born_passes(start, target.rows, model.rank, schedule, rng),
+    )
+    for number, (chain, failure) in enumerate(passes, 1):
+        if failure or number > _NOISY * schedule.passes:
+            best = best_of(Fit(chain, target.loss(chain), BUDGET), best)
+        if failure:
+            return best._replace(status=failure)
+    return lbfgs(best.chain, target, math.ceil(share * schedule.polish), 1e-7)

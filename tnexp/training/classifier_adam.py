@@ -6,6 +6,8 @@ into class scores. A half's site is the identity plus a learnt part: v' = v + [v
 """
 
 import math
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +15,13 @@ from scipy.special import softmax
 
 from tnexp.contraction.jit import jit
 from tnexp.contraction.threads import team
+from tnexp.errors import RunError
 
-K = dict(batch=128, lr=1.0, decay=0.05, noise=0.0, drop=0.0, smooth=0.0, init=0.3, top=1.0)
+BATCH = 128
+# The peak learning rate is this over √(sites · rank). Five times as much diverged on MNIST.
+_RATE = 0.1
+# Weight decay towards the identity, and the share of each target that is spread over all classes.
+_DECAY, _SMOOTHING = 0.05, 0.1
 
 
 class Halves(NamedTuple):
@@ -54,59 +61,63 @@ def linear_chain(weights: np.ndarray, bias: np.ndarray, rank: int) -> Halves:
     return Halves((steps[: sites // 2].copy(), steps[sites // 2 :][::-1].copy()), top)
 
 
+def _batches(
+    u: np.ndarray, noise: float, rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Row numbers and their features as (site, row), with uniform noise of deviation `noise`."""
+    size = min(BATCH, len(u))
+    while True:
+        for rows in rng.permutation(len(u))[: len(u) // size * size].reshape(-1, size):
+            jitter = (rng.random((u.shape[1], size), np.float32) - 0.5) * (noise * 12**0.5)
+            yield rows, u[rows].T + jitter
+
+
+def _at_the_top(
+    top: np.ndarray, left: np.ndarray, right: np.ndarray, labels: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """The gradients of the mean cross-entropy at the two halves' vectors and at `top`."""
+    (size, rank), classes, flat = left.shape, top.shape[1], top.reshape(len(top), -1)
+    half = (left @ flat).reshape(size, classes, rank)
+    errors = softmax(np.einsum("ncb,nb->nc", half, right), axis=1) - _SMOOTHING / classes
+    errors[np.arange(size), labels] -= 1 - _SMOOTHING
+    # A rare row with huge vectors must not set the direction for the whole batch.
+    lengths = np.linalg.norm(left, axis=1) * np.linalg.norm(right, axis=1)
+    errors *= np.minimum(1, 3 * np.median(lengths) / lengths)[:, None] / size
+    outer = (errors[:, :, None] * right[:, None]).reshape(size, -1)
+    return outer @ flat.T, np.einsum("nc,ncb->nb", errors, half), left.T @ outer
+
+
 def train(
-    start: Halves, u: np.ndarray, labels: np.ndarray, steps: int, rng: np.random.Generator
+    start: Halves,
+    u: np.ndarray,
+    labels: np.ndarray,
+    steps: int,
+    noise: float,
+    rng: np.random.Generator,
 ) -> Halves:
     """`steps` of AdamW on batches of `u` (row, site), with a rate that rises and then falls to 0."""
-    (rows, sites), (rank, classes, _), size = u.shape, start.top.shape, min(K["batch"], len(u))
-    sides = tuple(side.copy() for side in start.sides)
+    sites, rank, top = u.shape[1], len(start.top), start.top.copy()
+    sides, scale = (start.sides[0].copy(), start.sides[1].copy()), 1 / math.sqrt(sites * rank)
     for side in sides:  # wake the entries of the bond that the linear model does not use
-        side[:, rank:] += rng.normal(
-            0, K["init"] / math.sqrt(sites * rank) / (u.std() + 1e-9), side[:, rank:].shape
-        )
-    top = start.top * K["top"]
+        side[:, rank:] += rng.normal(0, scale, side[:, rank:].shape)
     moments = [np.zeros((len(side), 2, 2 * rank * rank), np.float32) for side in sides]
+    tapes = [np.empty((len(side), min(BATCH, len(u)), 2 * rank), np.float32) for side in sides]
     top_moments = np.zeros((2, top.size), np.float32)
-    tapes = [np.empty((len(side), size, 2 * rank), np.float32) for side in sides]
-    peak, order = K["lr"] * 0.2 / math.sqrt(sites * rank), np.empty(0, int)
-    with team() as each:
-        for step in range(steps):
-            if len(order) < size:
-                order = rng.permutation(rows)
-            batch, order = order[:size], order[size:]
-            columns = u[batch].T
-            if K["noise"]:
-                columns = columns + np.float32(K["noise"]) * rng.standard_normal(
-                    columns.shape, np.float32
-                )
-            if K["drop"]:
-                columns = columns * (
-                    (rng.random(columns.shape, np.float32) > K["drop"]) / np.float32(1 - K["drop"])
-                )
+    # Threads pay only when a half's work outweighs handing it over.
+    with team(sites * rank**2 > 30_000) as each, np.errstate(over="ignore", invalid="ignore"):
+        for step, (rows, columns) in enumerate(islice(_batches(u, noise, rng), steps)):
             inputs = columns[: sites // 2].copy(), columns[sites // 2 :][::-1].copy()
-            left, right = each(lambda k: _forward(sides[k], inputs[k], tapes[k]), range(2))
-            half = (left @ top.reshape(rank, -1)).reshape(size, classes, rank)
-            errors = softmax(np.einsum("ncb,nb->nc", half, right), axis=1) - np.float32(
-                K["smooth"] / classes
+            left, right = each(
+                lambda args: _forward(*args), list(zip(sides, inputs, tapes, strict=True))
             )
-            errors[np.arange(size), labels[batch]] -= 1 - K["smooth"]
-            # A rare row with huge states must not set the direction for the whole batch.
-            lengths = np.linalg.norm(left, axis=1) * np.linalg.norm(right, axis=1)
-            errors *= np.minimum(1, 3 * np.median(lengths) / lengths)[:, None] / size
-            outer = (errors[:, :, None] * right[:, None]).reshape(size, -1)
-            pulls = outer @ top.reshape(rank, -1).T, np.einsum("nc,ncb->nb", errors, half)
-            rate = peak * min((step + 1) / (0.05 * steps), (steps - step) / (0.95 * steps))
-            rate *= math.sqrt(1 - 0.99 ** (step + 1))
-            shrink = 1 - rate * K["decay"]
-            each(
-                lambda k: _backward(
-                    sides[k], inputs[k], tapes[k], pulls[k], moments[k], rate, shrink
-                ),
-                range(2),
-            )
-            _adam(
-                top.ravel(), (left.T @ outer).ravel(), top_moments, rate * K.get("toplr", 1), shrink
-            )
+            *pulls, slope = _at_the_top(top, left, right, labels[rows])
+            if not np.isfinite(slope).all():
+                raise RunError(f"training diverged at step {step}; try the solver 'sweeps'")
+            schedule = min((step + 1) / (0.05 * steps), (steps - step) / (0.95 * steps))
+            rate = _RATE * scale * schedule * math.sqrt(1 - 0.99 ** (step + 1))
+            halves = zip(sides, inputs, tapes, pulls, moments, (rate, rate), strict=True)
+            each(lambda args: _backward(*args), list(halves))
+            _adam(top.ravel(), slope.ravel(), top_moments, rate)
     return Halves(sides, top)
 
 
@@ -134,7 +145,7 @@ def _forward(weights: np.ndarray, u: np.ndarray, tape: np.ndarray) -> np.ndarray
 @jit
 def _backward(
     weights: np.ndarray, u: np.ndarray, tape: np.ndarray, pull: np.ndarray,
-    moments: np.ndarray, rate: float, shrink: float,
+    moments: np.ndarray, rate: float,
 ) -> None:  # fmt: skip
     """Carry `pull`, the gradient at the middle, back to the end, updating each site on the way."""
     rows, rank = pull.shape
@@ -148,18 +159,16 @@ def _backward(
         for n in range(rows):
             for a in range(rank):
                 pull[n, a] += pulled[n, a] + u[site, n] * pulled[n, rank + a]
-        _adam(weights[site].ravel(), gradient.ravel(), moments[site], rate, shrink)
+        _adam(weights[site].ravel(), gradient.ravel(), moments[site], rate)
 
 
 @jit
-def _adam(
-    weights: np.ndarray, gradient: np.ndarray, moments: np.ndarray, rate: float, shrink: float
-) -> None:
+def _adam(weights: np.ndarray, gradient: np.ndarray, moments: np.ndarray, rate: float) -> None:
     single = np.float32
     for k in range(len(weights)):
         mean = moments[0, k] + single(0.1) * (gradient[k] - moments[0, k])
         square = moments[1, k] + single(0.01) * (gradient[k] * gradient[k] - moments[1, k])
         moments[0, k], moments[1, k] = mean, square
-        weights[k] = single(shrink) * weights[k] - single(rate) * mean / (
+        weights[k] = single(1 - rate * _DECAY) * weights[k] - single(rate) * mean / (
             np.sqrt(square) + single(1e-7)
         )

@@ -88,7 +88,8 @@ def minimise(
             return x, loss, CONVERGED
         trial = x + direction if length == 1.0 else x + length * direction
         new_loss, new_gradient = objective(trial)
-        if not new_loss <= loss + 1e-4 * length * slope:
+        # Beside an amplitude of 0 the slope is huge and promises far more than any step can give.
+        if not new_loss <= loss + 1e-4 * max(length * slope, -1.0):
             # The minimum of the parabola through both points, kept within bounds.
             share = -slope * length / (2 * (new_loss - loss - slope * length))
             length *= min(0.5, share) if share > 0.1 else 0.1
@@ -100,9 +101,9 @@ def minimise(
         )
         x, loss, gradient, length = trial, new_loss, new_gradient, 1.0
         losses.append(loss)
-        if len(losses) > WINDOW:
-            if losses[-1 - WINDOW] - loss < WINDOW * tolerance * (loss if tensor else 1.0):
-                return x, loss, CONVERGED
+        least = WINDOW * tolerance * (loss if tensor else 1.0)
+        if len(losses) > WINDOW and losses[-1 - WINDOW] - loss < least:
+            return x, loss, CONVERGED
     return x, loss, BUDGET
 
 

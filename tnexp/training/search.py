@@ -94,12 +94,12 @@ def _attempt(
 ) -> Fit:
     """One whole search, with the optimiser that suits the model and the target."""
     sizes = target.sizes
-    if model.name == "mps_pos" and target.tensor is not None:
-        if bond := nmf.only_limited_bond(sizes, model.rank):
-            matrix = Target.of_tensor(target.tensor.reshape(math.prod(sizes[:bond]), -1))
-            pairs = [nmf.folded(parent, bond) for parent in parents]
-            fit = _explore(model, matrix, pairs, budget, rng, nmf.nmf)
-            return fit._replace(chain=nmf.unfolded(fit.chain, sizes, bond))
+    dense = model.name == "mps_pos" and target.tensor is not None
+    if dense and (bond := nmf.only_limited_bond(sizes, model.rank)):
+        matrix = Target.of_tensor(target.weights.reshape(math.prod(sizes[:bond]), -1))
+        pairs = [nmf.folded(parent, bond) for parent in parents]
+        fit = _explore(model, matrix, pairs, budget, rng, nmf.nmf)
+        return fit._replace(chain=nmf.unfolded(fit.chain, sizes, bond))
     return _explore(model, target, parents, budget, rng, em if model.family.nonnegative else lbfgs)
 
 

@@ -8,17 +8,17 @@ import numpy as np
 from tnexp.data.rows import Rows
 from tnexp.models.chain import Chain
 from tnexp.training import minibatch, moves
+from tnexp.training.born_sweeps import Schedule, born_passes
 from tnexp.training.em import em_steps
 from tnexp.training.fit import BUDGET
 from tnexp.training.lbfgs import lbfgs
+from tnexp.training.methods import Method, method_for
 from tnexp.training.model import Model
 from tnexp.training.target import Target
 
 # The steps, or for minibatches the rounds, that each stage adds.
 STEPS = (3, 4, 6, 9, 13, 20, 30, 45, 70, 100)
 ROUNDS = (1, 1, 2, 2, 3, 4, 6, 9, 14, 20)
-# A table with more distinct rows than this is taken in minibatches.
-MANY_ROWS = 4000
 STARTS = ("sticky", "symbols")
 
 
@@ -29,14 +29,14 @@ def stages(
 
     None of them gives a row of known labels probability 0.
     """
-    family, large = model.family, len(rows) > MANY_ROWS
+    family, method = model.family, method_for(model, rows)
     bonds = family.bonds(rows.sizes, model.rank, model.purification)
     counts = [rows.counts([site]) + 0.5 for site in range(len(rows.sizes))]
     marginals = [count / count.sum() for count in counts]
     if family.nonnegative:
         chain = _simple_hmm(model, marginals, bonds, start, rng)
         prior = _simple_hmm(model, marginals, bonds, start).params * (smoothing / rows.total)
-        if large:
+        if method is Method.MINIBATCHES:
             yield from _every(minibatch.online_em(chain, rows, prior, rng), ROUNDS)
         else:
             for params, _ in _every(
@@ -46,8 +46,12 @@ def stages(
         return
     target = Target(_with_noise(rows, smoothing * model.rank, rng))
     chain = moves.random_chain(family, target, bonds, model.purification, rng, 0.1)
-    if large:
+    if method is Method.MINIBATCHES:
         yield from _every(minibatch.momentum_descent(chain, target.rows, rng), ROUNDS)
+        return
+    if method is Method.SWEEPS:
+        swept = born_passes(chain, target.rows, model.rank, Schedule(len(STEPS)), rng)
+        yield from (chain for chain, _ in swept)
         return
     for steps in STEPS[1:]:
         chain, _, status = lbfgs(chain, target, steps, 1e-5)
@@ -60,10 +64,10 @@ def _every(items: Iterator, gaps: tuple[int, ...]) -> Iterator:
     return (next(islice(items, gap - 1, None)) for gap in gaps)
 
 
-def passes(rows: Rows, stage: int) -> float:
+def passes(model: Model, rows: Rows, stage: int) -> float:
     """About how many gradients over all of `rows` it takes to finish a stage, counted from 0."""
-    if len(rows) <= MANY_ROWS:
-        return sum(STEPS[: stage + 1])
+    if (method := method_for(model, rows)) is not Method.MINIBATCHES:
+        return 15 * (stage + 1) if method is Method.SWEEPS else sum(STEPS[: stage + 1])
     return 1.5 * sum(ROUNDS[: stage + 1]) * min(1.0, minibatch.ROUND * minibatch.BATCH / len(rows))
 
 

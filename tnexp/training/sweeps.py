@@ -9,7 +9,7 @@ in the place of the purification axis, and it travels with the sweep. A `Loss` s
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -71,8 +71,10 @@ class _Side:
         return self._known[count]
 
 
-def sweep(start: Sequence[np.ndarray], loss: Loss, most: int, cutoff: float) -> Iterator[Pass]:
-    """Pass from the centre to the last site, back to the first, and so on without end.
+def sweep(
+    start: Sequence[np.ndarray], loss: Loss, most: int, cutoffs: Iterable[float]
+) -> Iterator[Pass]:
+    """Pass from the centre to the last site, back to the first, and so on, once for each cutoff.
 
     The centre is the core with a label axis, or else the first. If an SVD fails, the chain as it
     then stands is the last thing yielded.
@@ -81,7 +83,7 @@ def sweep(start: Sequence[np.ndarray], loss: Loss, most: int, cutoff: float) -> 
     centre = int(np.argmax([core.shape[2] for core in cores]))
     stride = 1 if len(loss.edge()) * most * sites <= _KEPT else math.isqrt(sites)
     lefts, rights = _Side(cores, loss, False, stride), _Side(cores, loss, True, stride)
-    while True:
+    for cutoff in cutoffs:
         onwards, error = centre < sites - 1, 0.0
         for site in range(centre, sites - 1) if onwards else range(sites - 2, -1, -1):
             first, second = cores[site], cores[site + 1]

@@ -1,9 +1,13 @@
 """Figure 4, and its points beside the paper's."""
 
+from typing import Any
+
 import pandas as pd
 from matplotlib.figure import Figure
 
 from tnexp.experiments.plots.style import curves, dataset_title, draw_models, legend, panels
+
+_PAPER: dict[str, Any] = {"linestyle": ":", "markerfacecolor": "white"}
 
 
 def nll_against_rank(frame: pd.DataFrame) -> Figure:
@@ -33,12 +37,13 @@ def beside_paper(rows: pd.DataFrame) -> Figure:
         below = figure.add_subplot(halves[1], sharex=whole)
         below.axhline(0, color="black", linewidth=0.8)
         for curve, style in curves(rows[rows["dataset"] == name]):
-            ranks, unnamed = curve["rank"].to_numpy(int), style | {"label": None}
+            ranks = curve["rank"].to_numpy(int)
+            unnamed: dict[str, Any] = {**style, "label": None}
             whole.plot(ranks, curve["nll"], **style)
             whole.plot(
                 ranks,
                 curve["paper"],
-                **unnamed | {"linestyle": ":", "markerfacecolor": "white"},
+                **{**unnamed, **_PAPER},
                 zorder=1.9,
             )
             below.plot(ranks, curve["nll"] - curve["paper"], **unnamed, markersize=3)

@@ -1,0 +1,1 @@
+"""`make bench`. Run it on an otherwise idle machine."""

@@ -1,0 +1,130 @@
+"""One gradient, and the time to a given NLL, beside JAX; for the HMM, beside pomegranate.
+
+Both sides get one core, double precision and the same start. Compilation is not timed.
+"""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import minimize
+
+from benchmarks.tools import best_time, generated
+from tnexp.contraction.threads import one_core
+from tnexp.data.registry import TABLES, load_dataset
+from tnexp.data.rows import Rows
+from tnexp.data.table import make_table
+from tnexp.estimators import pomegranate
+from tnexp.models.chain import Chain
+from tnexp.models.hmm import hmm_of_chain
+from tnexp.training import moves
+from tnexp.training.em import em, em_steps
+from tnexp.training.lbfgs import lbfgs
+from tnexp.training.model import Model
+from tnexp.training.target import Target
+
+os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+
+from benchmarks import jax_baseline  # JAX sizes its thread pool on import
+
+NAMES = ("hmm", "mps_pos", "bm_real", "bm_complex", "lps_real", "lps_complex")
+# JAX gets up to this many evaluations within this many seconds; with under 40, the race is off.
+STEPS, SECONDS = 300, 2.5
+
+
+class Watched(Target):
+    """A target that notes the time of every loss."""
+
+    def __init__(self, rows: Rows) -> None:
+        super().__init__(rows)
+        self.trace: list[tuple[float, float]] = []
+
+    def loss_of(self, logs: np.ndarray, log_norm: float) -> float:
+        self.trace.append((time.perf_counter(), loss := super().loss_of(logs, log_norm)))
+        return loss
+
+
+def race(
+    chain: Chain, rows: Rows, objective: Any, params: np.ndarray, steps: int
+) -> dict[str, float]:
+    """Both run `steps` evaluations. The goal is 0.02 nats above the worse of their final NLLs."""
+    theirs, target = [], Watched(rows)
+
+    def watched(x: np.ndarray) -> tuple[float, np.ndarray]:
+        loss, gradient = objective(x)
+        theirs.append((time.perf_counter(), loss))
+        return loss, gradient
+
+    their_start = time.perf_counter()
+    minimize(watched, params, jac=True, method="L-BFGS-B", options={"maxfun": steps})
+    our_start = time.perf_counter()
+    (em if chain.family.nonnegative else lbfgs)(chain, target, steps, 1e-7)
+    finals = [np.nanmin([loss for _, loss in trace]) for trace in (target.trace, theirs)]
+    goal = max(finals) + 0.02
+    ours_s, theirs_s = (
+        next(when for when, loss in trace if loss <= goal) - start
+        for trace, start in ((target.trace, our_start), (theirs, their_start))
+    )
+    return {
+        "nll": finals[0],
+        "rival_nll": finals[1],
+        "to_nll_s": ours_s,
+        "to_nll_ratio": theirs_s / ours_s,
+    }
+
+
+def measure(rows: Rows, model: Model) -> dict[str, Any]:
+    target, rng = Target(rows), np.random.default_rng(0)
+    bonds = model.family.bonds(rows.sizes, model.rank, model.purification)
+    chain = moves.random_chain(model.family, target, bonds, model.purification, rng)
+    (em if model.family.nonnegative else lbfgs)(chain, target, 2, 0)
+    if model.name == "hmm":  # the steps are the same on both sides, so one ratio serves for both
+        pomegranate.load()
+        steps, their_steps = (
+            em_steps(chain, target),
+            pomegranate.baum_welch_steps(hmm_of_chain(chain), rows),
+        )
+        next(their_steps)
+        ours, theirs = best_time(steps.__next__, 0.02), best_time(their_steps.__next__)
+        return {"rival": "pomegranate", "gradient_ms": 1e3 * ours, "gradient_ratio": theirs / ours}
+    theirs, objective, params = jax_baseline.fastest(chain, target)
+    our_objective = target.objective(chain)
+    ours = best_time(lambda: our_objective(chain.params))
+    row = {"rival": "jax", "gradient_ms": 1e3 * ours, "gradient_ratio": theirs / ours}
+    steps_allowed = min(STEPS, int(SECONDS / theirs))
+    return row | (
+        race(chain, rows, objective, params, steps_allowed) if steps_allowed >= 40 else {}
+    )
+
+
+def cases() -> Iterator[tuple[str, Rows, Model]]:
+    tables = {name: load_dataset(name).rows.distinct() for name in TABLES}
+    tables["generated 500x25"] = make_table(generated(500, 25)).rows.distinct()
+    for name, rows in tables.items():
+        for model in (Model.of(family, rank, 2) for family in NAMES for rank in (4, 12, 32)):
+            if (
+                model[:2] != ("hmm", 32) or name == "flare"
+            ):  # pomegranate takes long to set these up
+                yield name, rows, model
+    codes = np.random.default_rng(0).integers(2, size=(16_000, 100), dtype=np.int16)
+    for family in ("bm_real", "bm_complex"):
+        yield (
+            "random 16000x100",
+            Rows(codes, np.ones(len(codes)), (2,) * 100).distinct(),
+            Model(family, 32),
+        )
+
+
+def main() -> pd.DataFrame:
+    results = []
+    with one_core():
+        for name, rows, model in cases():
+            results.append(
+                {"table": name, "model": model.name, "rank": model.rank, **measure(rows, model)}
+            )
+            print(*results[-1].values(), file=sys.stderr)
+    return pd.DataFrame(results)

@@ -1,0 +1,95 @@
+"""Every command and estimator method, on a small and a large input."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import tnexp
+from benchmarks.tools import best_time, command, generated, generated_file
+
+SIZES = (1000, 1_000_000)
+
+
+def commands(folder: Path) -> list[dict]:
+    small, gaps = generated_file(folder, 1000, 25), generated_file(folder, 1000, 25, gaps=0.1)
+    born = ["--model", "bm_complex", "--rank", 8]
+    np.save(folder / "tensor.npy", np.random.default_rng(0).random((6,) * 4))
+    lines = {
+        "--help": ["--help"],
+        "list": ["list"],
+        "fetch-data": ["fetch-data"],
+        "fit, 1000 rows": ["fit", small, "-o", "default.npz"],
+        "fit, 1000 rows with gaps": ["fit", gaps, "-o", "m.npz"],
+        "fit, 100000 rows": ["fit", generated_file(folder, 100_000, 25), "-o", "m.npz"],
+        "fit --plain, 1000 rows": ["fit", small, "-o", "m.npz", "--plain", *born],
+        "fit, tensor of 1296 entries": ["fit", "tensor.npy", "-o", "m.npz", *born],
+        "fit bm_complex 8, 1000 rows": ["fit", small, "-o", "born.npz", *born],
+        "compare, 1000 rows": ["compare", small],
+        "plot": ["plot"],
+        "check": ["check"],
+        "info": ["info", "born.npz"],
+        "info --plot": ["info", "born.npz", "--plot", "mi.png"],
+        "query": ["query", "born.npz", "q0", "q9", "--given", "q5=a"],
+        "export hmm": ["export", "default.npz", "--to", "hmm", "-o", "out"],
+        "export qasm": ["export", "born.npz", "--to", "qasm", "-o", "out"],
+    }
+    for model in ("born", "default"):
+        for rows in SIZES:
+            lines[f"score {model}, {rows} rows"] = [
+                "score",
+                f"{model}.npz",
+                generated_file(folder, rows, 25),
+            ]
+            lines[f"sample {model}, {rows} rows"] = [
+                "sample",
+                f"{model}.npz",
+                "-n",
+                rows,
+                "-o",
+                "out.csv",
+            ]
+        for rows in (1000, 100_000):
+            lines[f"impute {model}, {rows} rows"] = [
+                "impute",
+                f"{model}.npz",
+                generated_file(folder, rows, 25, gaps=0.1),
+            ]
+    lines["score born, 100000 rows"] = ["score", "born.npz", generated_file(folder, 100_000, 25)]
+    for args in (["fit", gaps, "-o", "m.npz", *born, "--effort", 0.01], ["sample", "m.npz"]):
+        command(*args, cwd=folder)  # compiles
+    return [{"what": f"tnexp {name}", **command(*args, cwd=folder)} for name, args in lines.items()]
+
+
+def methods(folder: Path) -> list[dict]:
+    model, rng = tnexp.load(folder / "born.npz"), np.random.default_rng(0)
+    jobs = {
+        "DensityModel.fit, 1000 rows": partial(tnexp.DensityModel().fit, generated(1000, 25)),
+        "DensityModel.marginal": partial(model.marginal, ["q0", "q9"], {"q5": "a"}),
+        "DensityModel.save": partial(model.save, folder / "m.npz"),
+        "load": partial(tnexp.load, folder / "born.npz"),
+    }
+    for rows in SIZES:
+        jobs[f"DensityModel.score_samples, {rows} rows"] = partial(
+            model.score_samples, generated(rows, 25)
+        )
+        jobs[f"DensityModel.sample, {rows} rows"] = partial(model.sample, rows)
+    classifier = tnexp.MPSClassifier()
+    for rows in (1000, 100_000):
+        x = rng.random((rows, 25))
+        jobs[f"DensityModel.impute, {rows} rows"] = partial(
+            model.impute, generated(rows, 25, gaps=0.1)
+        )
+        jobs[f"MPSClassifier.fit, {rows} rows"] = partial(
+            classifier.fit, x, (x[:, 0] > 0.5) ^ (x[:, 9] > 0.5)
+        )
+        jobs[f"MPSClassifier.predict, {rows} rows"] = partial(classifier.predict, x)
+    classifier.fit(x[:10], np.arange(10) % 2)  # compiles
+    return [{"what": name, "seconds": best_time(job, 0.5)} for name, job in jobs.items()]
+
+
+def main() -> pd.DataFrame:
+    with tempfile.TemporaryDirectory() as name:
+        return pd.DataFrame(commands(Path(name)) + methods(Path(name)))

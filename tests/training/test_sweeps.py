@@ -1,0 +1,111 @@
+from collections import deque
+
+import numpy as np
+import pytest
+
+from tnexp.data.benchmarks import bars_and_stripes
+from tnexp.models.chain import Chain
+from tnexp.models.classifier import class_scores
+from tnexp.models.gauge import right_canonical, truncated_svd
+from tnexp.training import sweeps
+from tnexp.training.born_sweeps import BornLoss, Schedule, fit_by_sweeps
+from tnexp.training.classifier_adam import linear_chain
+from tnexp.training.classifier_sweeps import SquaredError
+from tnexp.training.methods import Method, method_for
+from tnexp.training.model import Model
+from tnexp.training.target import Target
+
+from support import entropy, joint, make_chain, make_rows, markov_codes
+
+RNG = np.random.default_rng
+
+
+def test_truncation_reports_what_it_cut():
+    matrix = np.diag([3.0, 2, 1, 0])
+    assert [len(truncated_svd(matrix, 9, cutoff).values) for cutoff in (0, 0.1, 0.4, 1)] == [
+        3,
+        2,
+        1,
+        1,
+    ]
+    assert truncated_svd(matrix, 1, 0).error == pytest.approx(5 / 14)
+
+
+@pytest.mark.parametrize("name", ["bm_real", "bm_complex"])
+def test_merging_and_splitting_changes_no_probability(name):
+    chain, rows = make_chain(name, (3, 3, 3, 3), 3), make_rows(markov_codes(20, 4))
+    for cores, error, _ in sweeps.sweep(
+        right_canonical(chain.cores), BornLoss(rows, 0, RNG(0)), 99, [0] * 3
+    ):
+        np.testing.assert_allclose(joint(Chain(chain.family, cores)), joint(chain), atol=1e-13)
+        assert error == 0
+
+
+def test_moving_the_class_axis_changes_no_score():
+    u, weights = RNG(0).normal(size=(50, 5)).astype("f4"), RNG(1).normal(size=(5, 3))
+    start = linear_chain(weights, np.arange(3.0), 4).cores()
+    for done in sweeps.sweep(start, SquaredError(u, np.zeros((50, 3)), 0), 99, [0] * 3):
+        np.testing.assert_allclose(
+            class_scores(done.cores, u), u @ weights + np.arange(3), atol=1e-5
+        )
+
+
+@pytest.mark.parametrize("name", ["bm_real", "bm_complex"])
+def test_bars_and_stripes(name):
+    target = Target(make_rows(bars_and_stripes(4).reshape(30, 16)))
+    fit = fit_by_sweeps(Model(name, 32), target, Schedule(20, 10, cutoff=1e-6), RNG(0))
+    assert target.loss(fit.chain) == pytest.approx(np.log(30), abs=1e-3)
+    if name == "bm_real":  # with phases, larger bonds can hold the same distribution
+        assert fit.chain.bonds == [1, 2, 4, 8, 15, 16, 16, 16, 15, 16, 16, 16, 15, 8, 4, 2, 1]
+
+
+@pytest.mark.parametrize("name", ["bm_real", "bm_complex"])
+@pytest.mark.parametrize(
+    "codes", [[[0], [2], [2]], [[0, 1, 2]], [[0, 0, 3], [1, 0, 1], [2, 0, 2], [2, 0, 2]]]
+)
+def test_any_alphabet_and_tiny_tables(name, codes):
+    fit = fit_by_sweeps(Model(name, 5), Target(make_rows(codes)), Schedule(noise=0.3), RNG(0))
+    assert fit.loss == pytest.approx(entropy(codes), abs=1e-4)
+
+
+def test_recomputed_environments_give_the_same_bits(monkeypatch):
+    chain, rows = make_chain("bm_real", [3] * 30, 3), make_rows(markov_codes(40, 30))
+
+    def swept():
+        passes = sweeps.sweep(right_canonical(chain.cores), BornLoss(rows, 2, RNG(0)), 3, [0] * 3)
+        return Chain(chain.family, deque(passes, 1)[0].cores).params
+
+    kept = swept()
+    monkeypatch.setattr(sweeps, "_KEPT", 0)
+    np.testing.assert_array_equal(swept(), kept)
+
+
+def test_a_failed_svd_keeps_the_last_good_model(monkeypatch):
+    calls, codes = iter(range(99)), markov_codes(100, 6)
+
+    def failing(*args):
+        if next(calls) == 12:
+            raise np.linalg.LinAlgError("SVD did not converge")
+        return truncated_svd(*args)
+
+    monkeypatch.setattr(sweeps, "truncated_svd", failing)
+    target = Target(make_rows(codes))
+    fit = fit_by_sweeps(Model("bm_real", 3), target, Schedule(), RNG(0))
+    assert fit.status == "stopped at bond 3: SVD did not converge"
+    assert fit.loss == target.loss(fit.chain) < sum(map(entropy, codes.T)) - 1
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "gap", "method"),
+    [
+        ("bm_real", (50, 20), 0, Method.FULL_BATCH),
+        ("bm_real", (50, 200), 0, Method.SWEEPS),
+        ("bm_real", (50, 200), -1, Method.FULL_BATCH),
+        ("hmm", (50, 200), 0, Method.FULL_BATCH),
+        ("bm_real", (5000, 200), 0, Method.MINIBATCHES),
+    ],
+)
+def test_the_method_follows_from_the_size(name, shape, gap, method):
+    codes = markov_codes(*shape)
+    codes[0, 0] = gap
+    assert method_for(Model(name, 4), make_rows(codes)) is method

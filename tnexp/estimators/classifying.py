@@ -1,0 +1,100 @@
+"""Fitting an MPS classifier: from the best linear model, by sweeps or all cores at once."""
+
+import math
+from dataclasses import asdict, dataclass
+from numbers import Integral
+
+import numpy as np
+
+from tnexp.contraction.threads import serial_blas
+from tnexp.errors import InputError, unknown
+from tnexp.limits import MAX_COLUMNS, MAX_LABELS, require_memory
+from tnexp.models.classifier import FEATURE_MAPS, ChainClassifier, Features
+from tnexp.training import classifier_adam
+from tnexp.training.classifier_sweeps import SquaredError
+from tnexp.training.fit import BUDGET
+from tnexp.training.sweeps import sweep
+
+SOLVERS = ("adam", "sweeps")
+# Bonds are trimmed on at most this many rows, and the linear start is fitted to at most this many.
+_TRIM_ROWS, _LINEAR_ROWS = 4000, 100_000
+
+
+@dataclass(frozen=True)
+class ClassifierOptions:
+    """See `tnexp.MPSClassifier`."""
+
+    rank: int = 20
+    feature_map: str = "linear"
+    solver: str = "adam"
+    epochs: int | None = None
+    noise: float = 0.05
+    cutoff: float = 1e-6
+
+    def __post_init__(self) -> None:
+        if self.solver not in SOLVERS:
+            raise unknown("solver", self.solver, SOLVERS)
+        if self.feature_map not in FEATURE_MAPS:
+            raise unknown("feature map", self.feature_map, FEATURE_MAPS)
+        if not isinstance(self.rank, Integral) or self.rank < 2:
+            raise InputError(f"the rank must be a whole number, 2 or more, not {self.rank!r}")
+        if min(self.epochs or 0, self.noise, self.cutoff) < 0:
+            raise InputError("epochs, noise and cutoff must be 0 or more")
+
+
+def _linear_model(u: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Ridge regression on the targets, solved on the shorter side of `u`. `u` has mean 0."""
+    bias, wide = targets.mean(axis=0), u.shape[1] > len(u)
+    gram = (u @ u.T if wide else u.T @ u).astype(float)
+    gram[np.diag_indices_from(gram)] += 1e-3 * len(u)
+    if wide:
+        return u.T @ np.linalg.solve(gram, targets - bias), bias
+    return np.linalg.solve(gram, u.T @ (targets - bias).astype(u.dtype)), bias
+
+
+def fit_classifier(
+    raw: np.ndarray, y: np.ndarray, options: ClassifierOptions, rng: np.random.Generator
+) -> ChainClassifier:
+    classes, labels = np.unique(y, return_inverse=True)
+    (rows, sites), rank = raw.shape, int(options.rank)
+    if not 2 <= len(classes) <= MAX_LABELS or sites > MAX_COLUMNS:
+        raise InputError(
+            f"a classifier takes 2 to {MAX_LABELS:,} classes and up to {MAX_COLUMNS:,} features, "
+            f"not {len(classes):,} class(es) and {sites:,}"
+        )
+    swept = rows if options.solver == "sweeps" else min(rows, _TRIM_ROWS)
+    needed = 8 * rows * (sites + len(classes)) + 16 * swept * rank * (
+        len(classes) + math.sqrt(sites)
+    )
+    needed += 64 * rank**2 * (sites + 3 * len(classes)) + 24 * min(rows, sites) ** 2
+    require_memory(needed, f"a classifier of rank {rank:,}", "choose a lower rank")
+    features = Features.of(raw, options.feature_map)
+    u, targets = features(raw), np.eye(len(classes), dtype=np.float32)[labels]
+    some = rng.permutation(rows)
+    with serial_blas():
+        weights, bias = _linear_model(u[some[:_LINEAR_ROWS]], targets[some[:_LINEAR_ROWS]])
+        if options.solver == "sweeps":
+            cores = classifier_adam.linear_chain(weights, bias, min(rank, len(classes) + 1)).cores()
+            loss, passes = (
+                SquaredError(u, targets, steps=3),
+                6 if options.epochs is None else options.epochs,
+            )
+        else:
+            # Least squares aims at gaps of 1 between classes, and cross-entropy wants wider ones.
+            halves = classifier_adam.linear_chain(3 * weights, 3 * bias, rank)
+            batches = math.ceil(rows / classifier_adam.BATCH)
+            steps = max(400, 10 * batches) if options.epochs is None else options.epochs * batches
+            if steps:
+                halves = classifier_adam.train(halves, u, labels, steps, options.noise, rng)
+            cores, trimming = halves.cores(), some[:_TRIM_ROWS]
+            # The cut is judged on noisy rows, so that a feature which they never vary survives.
+            jitter = rng.normal(0, 0.05, (len(trimming), sites)).astype(np.float32)
+            loss, passes = (
+                SquaredError(u[trimming] + jitter, targets[trimming], steps=0),
+                2 * bool(steps),
+            )
+        status = BUDGET
+        for done in sweep(cores, loss, rank, [options.cutoff] * passes):
+            cores, status = done.cores, done.failure or BUDGET
+    settings = {key: np.asarray(value).item() for key, value in asdict(options).items()}
+    return ChainClassifier(cores, features, classes, {"options": settings, "status": status})
