@@ -2,8 +2,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+BENCH ?= benchmarks/.venv
+# PyTorch goes in first, so that pomegranate does not pick a build of its own.
+TORCH := torch==2.13.0
+POMEGRANATE := pomegranate==1.1.2
 
-.PHONY: reproduce test lint regression reference pins clean
+.PHONY: reproduce test pomegranate lint regression reference bench pins clean
 
 reproduce: $(VENV)/.installed ## Recompute Figures 4 and 3, and check them
 	$(BIN)/tnexp run fig4 fig3
@@ -11,6 +15,10 @@ reproduce: $(VENV)/.installed ## Recompute Figures 4 and 3, and check them
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n auto
+
+pomegranate: $(VENV)/.installed ## Add the optional second engine, and so its tests
+	$(BIN)/pip install --quiet -c constraints.txt $(TORCH)
+	$(BIN)/pip install --quiet -c constraints.txt $(POMEGRANATE)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -24,7 +32,10 @@ regression: $(VENV)/.installed ## Recompute Figure 4 and a few tensors in an emp
 	$(BIN)/tnexp check fig4 fig3 --out "$$out"
 
 reference: $(VENV)/.installed ## Rewrite the recorded numbers, after a deliberate change to the search
-	$(BIN)/python -m tnexp.experiments.reference build/reference
+	$(BIN)/python -m tnexp.experiments.reference build/reference $(NAMES)
+
+bench: $(BENCH)/.installed ## PARTS may name some of: against_jax commands scaling runner
+	$(BENCH)/bin/python -m benchmarks $(PARTS)
 
 pins: $(VENV)/.installed-dev ## Rewrite constraints.txt with the newest versions
 	$(BIN)/pip install --quiet uv
@@ -44,3 +55,9 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
 	touch $@ $(VENV)/.installed
+
+$(BENCH)/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(BENCH)
+	$(BENCH)/bin/pip install --quiet -c constraints.txt $(TORCH)
+	$(BENCH)/bin/pip install --quiet -c constraints.txt -e '.[qiskit]' $(POMEGRANATE) jax==0.10.2
+	touch $@

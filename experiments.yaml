@@ -14,7 +14,7 @@ fig4:
   # rank `taper`. A step is one evaluation of the loss and its gradient.
   search:
     default: {starts: 4, growths: 1, kicks: 10, screen: 80, polish: 150, tolerance: 3e-4, taper: 4}
-    hmm: {starts: 6, growths: 2, kicks: 60, screen: 35, taper: 8}
+    hmm: {starts: 16, growths: 2, kicks: 54, screen: 35, taper: 8}
     mps_pos: {starts: 4, growths: 2, kicks: 50, screen: 35, taper: 9}
     bm_real: {starts: 10, growths: 2, kicks: 40, screen: 60}
     bm_complex: {starts: 4, kicks: 10, polish: 400}
@@ -107,7 +107,7 @@ mnist_born:
   description: Born machines on Han et al.'s 1,000 MNIST images, by sweeps
   kind: born_images
   datasets: [han-mnist]
-  ranks: [10, 20, 30, 50, 100]
+  ranks: [10, 20, 30, 100]
   sweeps: {passes: 90, steps: 3, noise: 1.2, polish: 150, taper: 30}
 
 bars_stripes:

@@ -29,7 +29,7 @@ from tnexp.training.target import Target
 
 os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 
-from benchmarks import jax_baseline  # JAX sizes its thread pool on import
+from benchmarks import jax_baseline  # noqa: E402  (JAX sizes its thread pool on import)
 
 NAMES = ("hmm", "mps_pos", "bm_real", "bm_complex", "lps_real", "lps_complex")
 # JAX gets up to this many evaluations within this many seconds; with under 40, the race is off.

@@ -1,8 +1,8 @@
 """The runner: both figures on one and two jobs, its own cost, and many trivial cells."""
 
 import os
+import shutil
 import sys
-import tempfile
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -33,48 +33,49 @@ def trivial(count: int) -> None:
 
 def main() -> pd.DataFrame:
     results = []
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        warm_up = [
-            "run",
-            "fig4",
-            "--set",
-            "ranks=1",
-            "--set",
-            "datasets=flare",
-            "--no-plot",
-            "--force",
-        ]
-        os.environ["NUMBA_CACHE_DIR"] = str(folder / "cache")
-        for what in ("7 cells, compiling", "7 cells, compiled"):
-            results.append({"what": what, **command(*warm_up, "--jobs", 1, cwd=folder)})
-        for experiment in ("fig4", "fig3"):
-            values = []
-            for jobs in (1, 2):
-                run = [
-                    "run",
-                    experiment,
-                    "--jobs",
-                    jobs,
-                    "--no-plot",
-                    "--out",
-                    out := f"{experiment}_{jobs}",
-                ]
-                timed = command(*run, cwd=folder)
-                frame = pd.read_parquet(folder / out / "results" / f"{experiment}.parquet")
-                outside = 1 - frame.pop("seconds").sum() / (jobs * timed["seconds"])
-                results.append(
-                    {
-                        "what": f"{experiment}, {jobs} job(s)",
-                        **timed,
-                        "share_outside_cells": outside,
-                    }
-                )
-                values.append(frame)
-            if not values[0].equals(values[1]):
-                sys.exit(f"{experiment} differs between 1 and 2 jobs")
-            results.append({"what": f"{experiment}, all stored", **command(*run, cwd=folder)})
-        for count in (10_000, 100_000):
-            code = f"from benchmarks.runner import trivial; trivial({count})"
-            results.append({"what": f"{count} trivial cells", **process(code, cwd=folder)})
+    folder = Path("build/bench").absolute()
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    warm_up = [
+        "run",
+        "fig4",
+        "--set",
+        "ranks=1",
+        "--set",
+        "datasets=flare",
+        "--no-plot",
+        "--force",
+    ]
+    os.environ["NUMBA_CACHE_DIR"] = str(folder / "cache")
+    for what in ("7 cells, compiling", "7 cells, compiled"):
+        results.append({"what": what, **command(*warm_up, "--jobs", 1, cwd=folder)})
+    for experiment in ("fig4", "fig3"):
+        values = []
+        for jobs in (1, 2):
+            run = [
+                "run",
+                experiment,
+                "--jobs",
+                jobs,
+                "--no-plot",
+                "--out",
+                out := f"{experiment}_{jobs}",
+            ]
+            timed = command(*run, cwd=folder)
+            frame = pd.read_parquet(folder / out / "results" / f"{experiment}.parquet")
+            outside = 1 - frame.pop("seconds").sum() / (jobs * timed["seconds"])
+            results.append(
+                {
+                    "what": f"{experiment}, {jobs} job(s)",
+                    **timed,
+                    "share_outside_cells": outside,
+                }
+            )
+            values.append(frame)
+        if not values[0].equals(values[1]):
+            sys.exit(f"{experiment} differs between 1 and 2 jobs")
+        results.append({"what": f"{experiment}, all stored", **command(*run, cwd=folder)})
+    for count in (10_000, 100_000):
+        code = f"from benchmarks.runner import trivial; trivial({count})"
+        results.append({"what": f"{count} trivial cells", **process(code, cwd=folder)})
     return pd.DataFrame(results)

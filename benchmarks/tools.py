@@ -49,8 +49,8 @@ def best_time(job: Callable[[], object], seconds: float = 0.1) -> float:
 def process(*args: object, cwd: Path) -> dict[str, float]:
     """Wall time and peak memory of `python ARGS`, start-up included."""
     # The peak is read inside the process: the kernel's own figure includes its parent's.
-    report = "import atexit; atexit.register(lambda: open('status', 'w').write(open('/proc/self/status').read()))"
-    code = f"{report}\n{args[0]}"
+    report = "open('status', 'w').write(open('/proc/self/status').read())"
+    code = f"import atexit; atexit.register(lambda: {report})\n{args[0]}"
     env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
     start = time.perf_counter()
     done = subprocess.run(

@@ -59,6 +59,7 @@ VARIANTS = {
     ),
     "trailing separators": text([ROWS[0], *([*row, ""] for row in ROWS[1:])]),
     "empty columns": text([["", *row, ""] for row in ROWS]),
+    "hard spaces": text().replace("; c", ";\xa0c"),
     "decomposed accents": text().replace("é", "e\u0301"),
 }
 
@@ -125,6 +126,7 @@ def test_sheets_with_a_title_an_offset_and_numbers():
         ("y,n\nn,n\ny,y\nn,y\n", "t.csv", "--no-header"),
         ("a,b\né,1\n".encode("cp1252"), "t.csv", "--encoding"),
         ("a,b\n1,2\n".encode("utf-16-le"), "t.csv", "--encoding"),
+        ("a,b\nx,1\ny,2\nTotal,3\n", "t.csv", "row 4 looks like a total"),
         ("junk", "t.xlsx", "not a readable spreadsheet"),
         ("junk", "t.parquet", "Parquet"),
         (",".join(map(str, range(20_001))) + "\n", "t.csv", "limit is 20,000"),
@@ -185,6 +187,7 @@ def test_labels_that_differ_in_case_are_named_and_can_be_merged():
     cells = {"gene": ["Aa", "AA", "Aa", "b"]}
     assert table(cells).rows.sizes == (3,)
     assert "gene: Aa/AA" in table(cells).notes[0]
+    assert 'look alike, kept apart: "a: it\'s/it’s."' in table({"a": ["it's", "it’s."]}).notes[0]
     assert table(cells, merge_case=True).codebook.columns[0].labels == ("Aa", "b")
 
 
@@ -193,6 +196,7 @@ def test_labels_that_differ_in_case_are_named_and_can_be_merged():
     [
         ({"a": [f"x{k % 1001}" for k in range(3000)]}, {}, "1,001 labels, and the limit is 1,000"),
         ({"a": [f"{k % 30 + 1},500" for k in range(90)]}, {}, "thousands separator"),
+        ({"a": ["950", *(f"{k % 30 + 1}.500" for k in range(90))]}, {}, "thousands separator"),
         ({"a": ["x", "y"], "w": [1, -1]}, {"weight": "w"}, "row 1: a weight must be"),
         ({"a": ["x", "y"], "w": [1, None]}, {"weight": "w"}, "a weight must be"),
         ({"a": ["x"]}, {"drop": ["b"]}, "unknown column 'b'; choose from 'a'"),

@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def check_changed(name, where, change, status=1):
-    """Check a committed result after `change` to the values of the rows `where`; None drops them."""
+    """Check a committed result after `change` to the rows `where`; None drops them."""
     result = read_result(ROOT / "results" / f"{name}.parquet")
     frame, column = result.frame, "kl" if name == "fig3" else "nll"
     rows = frame.eval(where, engine="python").fillna(False).astype(bool)

@@ -118,7 +118,8 @@ def score(
     nll, impossible = mean_nll(logs, answers.weights_of(codebook, frame)), logs == -math.inf
     if impossible.any():
         say(
-            f"{impossible.sum():,} row(s) have probability 0, the first in row {frame.index[impossible][0]}"
+            f"{impossible.sum():,} row(s) have probability 0, "
+            f"the first in row {frame.index[impossible][0]}"
         )
     if per_row:
         write_table(pd.DataFrame({"row": frame.index, "log_probability": logs}), per_row)
@@ -196,7 +197,7 @@ def impute(model: Path, table: Path, output: Path | None, unseen: str, **reading
     "form",
     required=True,
     type=click.Choice(["hmm", "qasm"]),
-    help="hmm: the tables of an hmm or mps_pos, as .npz. qasm: a Born machine or LPS as OpenQASM 2.",
+    help="hmm: an hmm or mps_pos as tables in .npz. qasm: a Born machine or LPS as OpenQASM 2.",
 )
 @click.option("-o", "--output", required=True, type=options.FILE, help="The file to write.")
 def export(model: Path, form: str, output: Path) -> None:

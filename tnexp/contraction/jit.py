@@ -47,7 +47,7 @@ def jit(function: F) -> F:
 
 def helper(function: F) -> F:
     """Compile a function that only compiled code calls. With no Python wrapper it builds faster."""
-    options = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options: Any = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(F, numba.njit(**options)(function))
 
 

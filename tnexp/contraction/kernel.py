@@ -15,7 +15,7 @@ from tnexp.contraction.blas import view
 from tnexp.contraction.jit import helper, jit, plain
 from tnexp.contraction.steps import add_to_core, backward, forward, gather, load_operator, scatter
 
-# What a row's value is: the product of its matrices, its squared modulus, or that summed over terms.
+# A row's value: the product of its matrices, its squared modulus, or that summed over terms.
 LINEAR, SQUARED, PURIFIED = 0, 1, 2
 # A state whose size leaves this range is rescaled, and its log scale takes the difference.
 _SMALL, _LARGE = 1e-30, 1e30
@@ -202,7 +202,7 @@ def _join(
 def _plan_tape(
     shapes: np.ndarray, parts: int, matrix: bool, cut: int, bounds: np.ndarray, marks: np.ndarray
 ) -> tuple[int, int, int]:
-    """Fill `marks`. Returns the sizes of the tape, of the largest level and of one step's scratch."""
+    """Fill `marks`. Returns the sizes of the tape, the largest level and one step's scratch."""
     tape, level, scratch = 0, 2 * parts, 0
     for site in range(len(shapes)):
         left, right = shapes[site, 0], shapes[site, 3]

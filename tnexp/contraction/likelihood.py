@@ -1,5 +1,6 @@
 """The one likelihood: log-probabilities of weighted rows under a chain, and their gradient."""
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
@@ -14,6 +15,8 @@ from tnexp.contraction.trees import Trees, build_trees
 _TAPE = 3 * 2**20
 # The blocks' gradients are summed in this many fixed shares, whatever the number of cores.
 _SHARES = 8
+# From this many cells on there is an even number of blocks, so that cores can share them.
+_WORTH_SHARING = 20_000
 _NO_WEIGHTS = np.empty(0)
 
 
@@ -43,20 +46,20 @@ class Layout:
         ]
 
     def rule(self, gaps: bool) -> int:
-        """A Born machine sums squares, not amplitudes, so its rows with gaps take the matrix step."""
+        """A Born machine sums squares, not amplitudes, so rows with gaps take the matrix step."""
         if not self.squared:
             return LINEAR
         return PURIFIED if gaps or self.shapes[:, 2].max() > 1 else SQUARED
 
     def block_rows(self, gaps: bool) -> int:
-        """How many rows fill a block's tape: a power of two, so that ranks can share trees."""
+        """How many rows fill a block's tape."""
         bonds = self.shapes[:, 3]
         if self.rule(gaps) == PURIFIED:
             terms = (self.shapes[:, 2] * (self.sizes if gaps else 1)).max()
             per_row = (bonds**2).sum() + terms * bonds.max() ** 2
         else:
             per_row = bonds.sum()
-        return int(2 ** np.clip(np.log2(_TAPE / (self.parts * per_row)), 4, 11).astype(int))
+        return min(2048, max(32, int(_TAPE / (self.parts * per_row))))
 
 
 class _Block(NamedTuple):
@@ -66,16 +69,15 @@ class _Block(NamedTuple):
 
 
 def _split(layout: Layout, codes: np.ndarray) -> list[tuple[np.ndarray, int]]:
-    """Each block's rows and rule. Where gaps change the rule, those rows get blocks of their own."""
+    """Each block's rows and rule. Where gaps change the rule, those rows form their own blocks."""
     has_gaps = (codes.min(axis=1) < 0) & layout.squared
     blocks = []
     for gaps in (False, True):
-        rows, size, rule = (
-            np.flatnonzero(has_gaps == gaps),
-            layout.block_rows(gaps),
-            layout.rule(gaps),
-        )
-        blocks += [(rows[start : start + size], rule) for start in range(0, len(rows), size)]
+        if len(rows := np.flatnonzero(has_gaps == gaps)):
+            count = math.ceil(len(rows) / layout.block_rows(gaps))
+            if len(rows) > 1 and len(rows) * codes.shape[1] >= _WORTH_SHARING:
+                count += count % 2
+            blocks += [(block, layout.rule(gaps)) for block in np.array_split(rows, count)]
     return blocks
 
 

@@ -1,4 +1,4 @@
-"""Spreading fixed pieces of work over the cores, so that no number depends on how many there are."""
+"""Spreading fixed pieces of work over the cores, so that no result depends on their number."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -51,29 +51,15 @@ def one_core() -> Iterator[None]:
         _alone.reset(token)
 
 
-def _in_turn(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    return [function(item) for item in items]
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool for each process: a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(core_count(), initializer=_alone.set, initargs=(True,))
 
 
-@contextmanager
-def team(
-    worthwhile: bool = True,
-) -> Iterator[Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]]:
-    """A `spread` that keeps its threads, for a loop that calls it many times."""
-    if _alone.get() or not worthwhile:
-        yield _in_turn
-        return
-    pool = ThreadPoolExecutor(core_count(), initializer=_alone.set, initargs=(True,))
-    try:
-        with serial_blas():
-            yield lambda function, items: list(pool.map(function, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def spread(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def spread(function: Callable[[T], R], items: Sequence[T], worthwhile: bool = True) -> list[R]:
     """`function` of each item, in order, on all cores. Calls from within it use one."""
-    if len(items) < 2:
-        return _in_turn(function, items)
-    with team() as each:
-        return each(function, items)
+    if len(items) < 2 or _alone.get() or not worthwhile:
+        return [function(item) for item in items]
+    with serial_blas():
+        return list(_pool(os.getpid()).map(function, items))

@@ -50,7 +50,8 @@ def density_benchmark(dataset: str, folder: Path, fetch: bool) -> Source:
     """Training, validation and test codes, from NAME.train.data, .valid.data and .test.data."""
     names = [f"{dataset}.{part}.data" for part in ("train", "valid", "test")]
     known = {file.file: file for file in downloads.files_of("debd")}
-    valid = f"the start of three .data files, or one of {', '.join(sorted({n.split('.')[0] for n in known}))}"
+    registered = ", ".join(sorted({name.partition(".")[0] for name in known}))
+    valid = f"the start of three .data files, or one of {registered}"
     files = [known[name] for name in names if name in known]
     source = _source(
         dataset, files, list(map(Path, names)), valid, folder, fetch,

@@ -1,6 +1,5 @@
 """A table's labels, and the way from its cells to integer codes and back."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,18 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tnexp.data.numbers import number_of
 from tnexp.data.rows import MISSING
 from tnexp.data.text import label_of
 from tnexp.errors import InputError, unknown
 
 _UNSEEN = -2
-# A code with a leading zero, such as a postcode, is not a number.
-_NUMBER = re.compile(r"[-+]?((0|[1-9]\d*)([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
-
-
-def number_of(label: str) -> float:
-    """The label's value, with a point or a comma as the decimal mark; NaN if it is not a number."""
-    return float(label.replace(",", ".")) if _NUMBER.fullmatch(label) else np.nan
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ class Download(NamedTuple):
 
     @property
     def required(self) -> bool:
-        """Whether a source must have it: mirrors may lack the benchmarks that are off by default."""
+        """Whether a source must have it: a mirror may lack benchmarks that are off by default."""
         return self.file.partition(".")[0] not in ("jester", "bnetflix", "pumsb_star")
 
     @property

@@ -19,6 +19,7 @@ SEPARATORS = [",", ";", "\t", "|"]
 PARQUET, SHEETS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls", ".ods")
 # The separator and the header are found from this many rows that are not blank.
 _SAMPLE = 50
+_TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -173,7 +174,19 @@ def _tabulate(
     frame.attrs["header"] = header is not False
     skipped = filled.index(start)
     notes = [f"skipped {skipped} row(s) above the header in row {start + 1}"] if skipped else []
-    return _without_empty_rows(frame), notes
+    frame = _without_empty_rows(frame)
+    for _, column in frame.iloc[:, :2].items():
+        last = column.iloc[-1]
+        if (
+            len(frame) > 1
+            and _TOTAL.fullmatch(last)
+            and (column == last).sum() == 1
+            and header is None
+        ):
+            raise InputError(
+                f"row {frame.index[-1]} looks like a total; remove it, or keep it with --header"
+            )
+    return frame, notes
 
 
 def _is_a_cell(name: str, column: pd.Categorical) -> bool:
@@ -188,7 +201,7 @@ def _columns(
     """The records as columns, read a chunk at a time so that a cell takes about a byte."""
     codes: list[dict[str, int]] = [defaultdict(itertools.count().__next__) for _ in range(width)]
     pieces: list[list[np.ndarray]] = [[np.empty(0, np.uint8)] for _ in range(width)]
-    while chunk := list(itertools.islice(records, 512)):
+    while chunk := list(itertools.islice(records, min(512, 32 + 500_000 // width))):
         for offset, record in enumerate(chunk):
             if len(record) != width:
                 if not _blank(record if len(record) < needed else record[width:]):

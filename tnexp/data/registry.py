@@ -49,7 +49,7 @@ def original(name: str) -> Path:
 
 
 def install_table(name: str, folder: Path) -> Path | None:
-    """Put the verified table in `folder`. An edited copy is moved aside; its new path is returned."""
+    """Put the verified table in `folder`. An edited copy is moved aside, to the path returned."""
     path, content, aside = folder / f"{name}.csv", original(name).read_bytes(), None
     if path.exists():
         if _is_intact(name, path):

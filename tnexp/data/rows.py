@@ -41,7 +41,7 @@ class Rows:
         return Rows(codes[first].astype(np.int16), weights, self.sizes)
 
     def counts(self, columns: Sequence[int]) -> np.ndarray:
-        """The weighted contingency table of `columns`, over the rows where all of them are known."""
+        """The weighted contingency table of `columns`, over the rows where all are known."""
         shape = [self.sizes[column] for column in columns]
         codes = self.codes[:, columns]
         known = (codes != MISSING).all(axis=1)

@@ -1,16 +1,17 @@
-"""From a table of text to rows that can be fitted: which columns count, and what their labels are."""
+"""From a table of text to rows that can be fitted: which columns count, and their labels."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from tnexp.data.codebook import Codebook, Column, find_column, number_of
+from tnexp.data.codebook import Codebook, Column, find_column
+from tnexp.data.numbers import bin_labels, is_grouped, number_of, quantile_edges, refuse_thousands
 from tnexp.data.rows import MISSING, Rows
 from tnexp.data.text import label_of
 from tnexp.errors import InputError
@@ -21,7 +22,7 @@ MANY_NUMBERS = 20
 # Labels that often mean "missing". They stay labels, with a note, unless the user says so.
 _SUSPECT = {"?", "na", "n/a", "nan", "null", "#n/a"}
 _ID_NAME = re.compile(r"(^|[^A-Za-z])(?i:id|uuid|index)$|[a-z](ID|Id)$|^column 1$|^Unnamed: 0$")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(([,' ]\d{3})+(\.\d+)?|(\.\d{3})+,\d+|(\.\d{3}){2,})")
+_STRAIGHT = str.maketrans("‘’“”–−", "''\"\"--")
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def read_weights(frame: pd.DataFrame, name: str | None) -> np.ndarray:
     if name is None:
         return np.ones(len(frame))
     cells = frame[name].cat
-    _refuse_thousands(name, list(cells.categories))
+    refuse_thousands(name, list(cells.categories))
     weights = np.array([number_of(label) for label in cells.categories])[cells.codes]
     valid = np.isfinite(weights) & (weights >= 0)
     if not valid.all():
@@ -120,7 +121,7 @@ def _is_id(name: str, counts: dict[str, int], cells: pd.Series) -> bool:
         return False
     numbers = np.array([number_of(label) for label in counts])
     if np.isnan(numbers).mean() > 0.5:
-        return not any(map(_THOUSANDS.fullmatch, counts))
+        return not any(map(is_grouped, counts))
     if len(counts) < rows or (numbers % 1 != 0).any():
         return False
     steps = np.diff([number_of(label) for label in cells if label in counts])
@@ -128,59 +129,47 @@ def _is_id(name: str, counts: dict[str, int], cells: pd.Series) -> bool:
     return bool((steps > 0).all() or (steps < 0).all() or np.ptp(numbers) < 2 * rows or long_codes)
 
 
-def _refuse_thousands(name: str, labels: Sequence[str]) -> None:
-    """1,234 is a fraction only if other numbers in its column show a decimal comma."""
-    grouped = [label for label in labels if _THOUSANDS.fullmatch(label)]
-    with_comma = [label for label in labels if "," in label and not np.isnan(number_of(label))]
-    if grouped and not set(grouped) < set(with_comma):
-        raise InputError(
-            f"column {name!r}: {grouped[0]!r} may hold a thousands separator; "
-            "save the numbers without one, and with a decimal point"
-        )
-
-
 def _column(
     name: str, counts: dict[str, int], options: TableOptions, remarks: dict[str, list[str]]
 ) -> Column:
-    numbers = {label: value for label in counts if np.isfinite(value := number_of(label))}
-    if len(counts) > MANY_NUMBERS and len(numbers) + sum(
-        bool(_THOUSANDS.fullmatch(label)) for label in counts if label not in numbers
-    ) > max(MANY_NUMBERS, len(counts) / 2):
-        _refuse_thousands(name, list(counts))
+    values = {label: value for label in counts if np.isfinite(value := number_of(label))}
+    many = max(MANY_NUMBERS, len(counts) / 2)
+    if sum(label in values or is_grouped(label) for label in counts) > many:
+        refuse_thousands(name, list(counts))
     edges: tuple[float, ...] = ()
     bins: list[str] = []
-    if len(set(numbers.values())) > max(MANY_NUMBERS, len(counts) / 2, options.bins):
-        edges = _quantiles(list(numbers.values()), [counts[k] for k in numbers], options.bins)
-        ends = [label_of(edge) for edge in edges]
-        bins = [
-            f"up to {ends[0]}",
-            *(f"({a}, {b}]" for a, b in pairwise(ends)),
-            f"above {ends[-1]}",
-        ]
-        counts = {
-            label: n for label, n in counts.items() if label not in numbers and label not in bins
-        }
+    if len(set(values.values())) > max(many, options.bins):
+        edges = quantile_edges(list(values.values()), [counts[k] for k in values], options.bins)
+        bins = bin_labels(edges)
+        counts = {k: n for k, n in counts.items() if k not in values and k not in bins}
         remarks["binned by quantiles"].append(name)
-    spellings = defaultdict(list)
-    for label in sorted(counts, key=lambda label: (-counts[label], label)):
-        spellings[label.casefold()].append(label)
-    for alike in spellings.values():
-        if len(alike) > 1:
-            done = "merged" if options.merge_case else "kept apart (--merge-case merges them)"
-            remarks[f"labels that differ only in case, {done}"].append(f"{name}: {'/'.join(alike)}")
-        if alike[0].casefold() in _SUSPECT:
-            remarks[f"{alike[0]!r} counts as a label (--missing makes it missing) in"].append(name)
-    labels = [alike[0] for alike in spellings.values()] if options.merge_case else list(counts)
+        for label in counts:
+            remarks["not a number, so a label beside the bins"].append(f"{name}: {label}")
+    labels = _spellings(name, counts, options.merge_case, remarks)
     if len(bins) + len(labels) > MAX_LABELS:
         raise InputError(
             f"column {name!r} has {len(labels):,} labels, and the limit is {MAX_LABELS:,}; "
             "group them, or leave the column out with --drop"
         )
-    labels.sort(key=lambda label: (numbers.get(label, np.inf), label))
+    labels.sort(key=lambda label: (values.get(label, np.inf), label))
     return Column(name, (*bins, *labels), edges)
 
 
-def _quantiles(values: Sequence[float], counts: Sequence[int], bins: int) -> tuple[float, ...]:
-    """Upper ends for bins of about equal counts. Each is a value of the column, but not its last."""
-    edges = np.quantile(values, np.arange(1, bins) / bins, weights=counts, method="inverted_cdf")
-    return tuple(np.unique(np.minimum(edges, np.unique(values)[-2])).tolist())
+def _spellings(
+    name: str, counts: dict[str, int], merge_case: bool, remarks: dict[str, list[str]]
+) -> list[str]:
+    """The labels to keep. Those that may be slips of the pen, or may mean "missing", are named."""
+    by_case, by_look = defaultdict(list), defaultdict(list)
+    for label in sorted(counts, key=lambda label: (-counts[label], label)):
+        by_case[label.casefold()].append(label)
+    for folded, alike in by_case.items():
+        look = unicodedata.normalize("NFKC", folded).translate(_STRAIGHT).removesuffix(".0")
+        by_look[" ".join(look.rstrip(".").split())].append(alike[0])
+        if len(alike) > 1:
+            done = "merged" if merge_case else "kept apart (--merge-case merges them)"
+            remarks[f"labels that differ only in case, {done}"].append(f"{name}: {'/'.join(alike)}")
+        if folded in _SUSPECT:
+            remarks[f"{alike[0]!r} counts as a label (--missing makes it missing) in"].append(name)
+    for alike in (alike for alike in by_look.values() if len(alike) > 1):
+        remarks["labels that look alike, kept apart"].append(f"{name}: {'/'.join(alike)}")
+    return [alike[0] for alike in by_case.values()] if merge_case else list(counts)

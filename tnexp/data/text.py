@@ -1,4 +1,4 @@
-"""Tables of text. Whatever a cell's type was, from here on it is a label, and "" is an empty cell."""
+"""Tables of text. Whatever a cell's type was, here it is a label, and "" is an empty cell."""
 
 import datetime
 import unicodedata
@@ -18,7 +18,9 @@ def label_of(value: Any) -> str:
     if isinstance(value, bytes):
         value = value.decode()
     if isinstance(value, str):
-        return unicodedata.normalize("NFC", value.strip())
+        return (
+            unicodedata.normalize("NFC", value.strip()).replace("\xa0", " ").replace("\u202f", " ")
+        )
     if pd.isna(value) is True:
         return ""
     if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 1e16:

@@ -41,7 +41,7 @@ def mutual_information(counts: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray
 
 
 def dependence(rows: Rows) -> np.ndarray:
-    """Mutual information less its expected value under independence, which grows with the labels."""
+    """Mutual information less its mean under independence, which grows with the labels."""
     free = np.array(rows.sizes) - 1
     chance = np.outer(free, free) / (2 * max(rows.total, len(rows)))
     return np.asarray(mutual_information(pair_counts(rows), rows.sizes) - chance)

@@ -94,15 +94,18 @@ def _prefer_lps(results: Results) -> Evidence:
     )
     rivals = tests[["hmm", "bm_real", "bm_complex"]].rsub(tests["lps_complex"], axis=0)
     gaps = ", ".join(f"`{name}` {gap:+.2f}" for name, gap in rivals.mean().items())
-    text = f"By table and rival, each at the rank that validates best. Test NLL of `lps_complex` minus the rival's: {gaps}."
+    text = "By table and rival, each at the rank that validates best. "
+    text += f"Test NLL of `lps_complex` minus the rival's: {gaps}."
     return Evidence((rivals < 0).to_numpy(), "generalization", text)
 
 
 CLAIMS = {
-    "6.1: complex Born machines and LPS approximate a tensor better than an MPS or a real Born machine of the same rank": _at_equal_rank,
+    "6.1: complex Born machines and LPS approximate a tensor better than an MPS or a "
+    "real Born machine of the same rank": _at_equal_rank,
     "6.1: they also do so with the same number of real parameters": _at_equal_size,
     "6.2: the HMM and the non-negative MPS perform similarly": _hmm_is_similar,
-    "6.2: on every table, Born machines and LPS improve significantly on the non-negative MPS of the same rank": _squares_improve,
+    "6.2: on every table, Born machines and LPS improve significantly on the non-negative MPS "
+    "of the same rank": _squares_improve,
     "7, tested on unseen rows: an LPS should be preferred to an HMM or a Born machine": _prefer_lps,
 }  # fmt: skip
 SOURCES = ("fig3", "fig4", "fig4_deep", "fig4_sgd", "generalization")

@@ -1,4 +1,4 @@
-"""`tnexp compare`: the held-out experiment on a user's table, with a ranking and a model to keep."""
+"""`tnexp compare`: the held-out experiment on a user's table, a ranking, and a model to keep."""
 
 import re
 from collections.abc import Sequence

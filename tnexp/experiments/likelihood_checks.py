@@ -52,7 +52,8 @@ def against_paper(rows: pd.DataFrame, findings: Findings, misses: int = MISSES) 
         return
     above = points[points["nll"] > points["paper"] + points["uncertainty"]]
     (findings.faults if len(above) > misses else findings.notes).extend(
-        f"{_where(row)}: {row['nll']:.4f} is above the paper's {row['paper']} ± {row['uncertainty']}"
+        f"{_where(row)}: {row['nll']:.4f} is above the paper's "
+        f"{row['paper']} ± {row['uncertainty']}"
         for row in above.to_dict("records")
     )
     findings.notes.append(

@@ -4,6 +4,7 @@ They come from seeds other than the default, so a default run is a fair test of 
 """
 
 import sys
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -22,11 +23,11 @@ RECORDS = {
 }
 
 
-def record(out: Path) -> None:
+def record(out: Path, names: Sequence[str]) -> None:
     config = Config(shipped(FILE), KINDS)
     with closing(Pool(core_count())) as workers:
-        for name, (seeds, reference_of) in RECORDS.items():
-            frames = []
+        for name in names or RECORDS:
+            (seeds, reference_of), frames = RECORDS[name], []
             for seed in seeds:
                 experiment = config.select([name], [f"seed={seed}"])[name]
                 run = stages.run(f"{name}_{seed}", experiment, experiment.plan(out), out, workers)
@@ -38,4 +39,4 @@ def record(out: Path) -> None:
 
 
 if __name__ == "__main__":
-    record(Path(sys.argv[1]))
+    record(Path(sys.argv[1]), sys.argv[2:])

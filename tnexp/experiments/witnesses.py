@@ -128,16 +128,23 @@ def small_matrices() -> dict[str, Witness]:
     subsets = np.indices((2, 2, 2), float).reshape(3, -1)[:, 1:]
     found = {
         "A": (a, [_factored("bm_real", a, 3)], (4, 3, 3, 3, 3)),
-        "B": (b, [_pair("mps_pos", w, h), _pair("bm_complex", w, h * [[1, 1, 1], [1j, 1, 1]])], (2, 3, 2, 2, 2)),
+        "B": (
+            b,
+            [_pair("mps_pos", w, h), _pair("bm_complex", w, h * [[1, 1, 1], [1j, 1, 1]])],
+            (2, 3, 2, 2, 2),
+        ),
         "C": (b**2, [_pair("bm_real", w, h)], (3, 2, 2, 2, 2)),
         "D": (
             1 - np.eye(4),
-            [_pair("bm_complex", spinors, (spinors[:, ::-1] * [1, -1]).T), _pair("lps_real", corners, planes)],
+            [
+                _pair("bm_complex", spinors, (spinors[:, ::-1] * [1, -1]).T),
+                _pair("lps_real", corners, planes),
+            ],
             (4, 4, 2, 3, 2),
         ),
         "E": (e, [_factored("mps_real", e, 3)], (5, 5, None, None, None)),
         "F": (subsets.T @ subsets, [_pair("mps_pos", subsets.T, subsets)], (3, 4, 4, 3, 3)),
-    }  # fmt: skip
+    }
     rivals = ("mps_pos", "bm_real", "bm_complex", "lps_real", "lps_complex")
     return {
         name: Witness(tensor, exact, dict(zip(rivals, bounds, strict=True)))

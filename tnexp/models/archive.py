@@ -40,7 +40,7 @@ def unpacked(
         meta = json.loads(str(arrays.pop("meta")))
         if meta["format"] > FORMAT:
             raise InputError(
-                f"its format is {meta['format']}, and this tnexp reads up to {FORMAT}; upgrade tnexp"
+                f"its format is {meta['format']}, and tnexp reads up to {FORMAT}; upgrade it"
             )
         yield meta, arrays
     except InputError as error:

@@ -27,7 +27,7 @@ from tnexp.models.families import Family
 
 @dataclass(frozen=True, eq=False)
 class Chain:
-    """With several `members`, the cores are block-diagonal: a sum of that many equal-sized chains."""
+    """With several `members`, the cores are block-diagonal: a sum of equal-sized chains."""
 
     family: Family
     cores: Sequence[np.ndarray]
@@ -113,7 +113,7 @@ class Chain:
 
 
 def average(chains: Sequence[Chain]) -> Chain:
-    """The equal mixture of non-negative chains with Z = 1 and the same bonds. Their ranks add up."""
+    """The equal mixture of non-negative chains with Z = 1 and equal bonds. Their ranks add up."""
     count, last = len(chains), len(chains[0].cores) - 1
     if count == 1 or last == 0:
         return chains[0]

@@ -26,7 +26,7 @@ def to_qasm(model: LabelledChain) -> bytes:
     width = sum(registers)
     if width > MAX_QUBITS or len(columns) * 4**width > MAX_GATES:
         raise InputError(
-            f"the circuit needs {width} qubits and about {len(columns) * 4**width:,} gates, and the "
+            f"the circuit needs {width} qubits and about {len(columns) * 4**width:,} gates; the "
             f"limits are {MAX_QUBITS} and {MAX_GATES:,}; fit a lower rank"
         )
     with needs_extra("qiskit", "export --to qasm"):

@@ -40,7 +40,7 @@ Work = Callable[[Sequence[bytes], np.random.Generator], Outcome]
 
 @dataclass(eq=False)
 class Cell:
-    """`identity` is everything that changes the answer apart from the code, the seed and the parents.
+    """`identity` is all that changes the answer apart from the code, the seed and the parents.
 
     Cells with the same `group` travel to a worker together. `cost` is a rough relative run time.
     """

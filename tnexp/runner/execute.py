@@ -58,6 +58,7 @@ def execute(
             bar_format="{desc}: {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left",
             mininterval=0.3 if sys.stderr.isatty() else 20,
             maxinterval=60,
+            miniters=0,
             smoothing=0,
         ) as bar:
             _walk(state, store, workers, bar)
@@ -103,6 +104,7 @@ def _walk(state: State, store: Store, workers: Workers, bar: "tqdm[Any]") -> Non
                 break
             task = ready.popleft()
             running[_submit(tasks[task], state, store, workers)] = task
+        bar.update(0)  # keeps the clock going
         for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
             task = running.pop(future)
             try:

@@ -7,14 +7,15 @@ into class scores. A half's site is the identity plus a learnt part: v' = v + [v
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
 from tnexp.contraction.jit import jit
-from tnexp.contraction.threads import team
+from tnexp.contraction.threads import spread
 from tnexp.errors import RunError
 
 BATCH = 128
@@ -95,7 +96,7 @@ def train(
     noise: float,
     rng: np.random.Generator,
 ) -> Halves:
-    """`steps` of AdamW on batches of `u` (row, site), with a rate that rises and then falls to 0."""
+    """`steps` of AdamW on batches of `u` (row, site), at a rate that rises, then falls to 0."""
     sites, rank, top = u.shape[1], len(start.top), start.top.copy()
     sides, scale = (start.sides[0].copy(), start.sides[1].copy()), 1 / math.sqrt(sites * rank)
     for side in sides:  # wake the entries of the bond that the linear model does not use
@@ -104,7 +105,8 @@ def train(
     tapes = [np.empty((len(side), min(BATCH, len(u)), 2 * rank), np.float32) for side in sides]
     top_moments = np.zeros((2, top.size), np.float32)
     # Threads pay only when a half's work outweighs handing it over.
-    with team(sites * rank**2 > 30_000) as each, np.errstate(over="ignore", invalid="ignore"):
+    each: Any = partial(spread, worthwhile=sites * rank**2 > 30_000)
+    with np.errstate(over="ignore", invalid="ignore"):
         for step, (rows, columns) in enumerate(islice(_batches(u, noise, rng), steps)):
             inputs = columns[: sites // 2].copy(), columns[sites // 2 :][::-1].copy()
             left, right = each(

@@ -79,7 +79,7 @@ def require_room(models: Sequence[Model], rows: Rows) -> None:
         bonds = np.array(family.bonds(rows.sizes, model.rank, model.purification), float)
         parts = 2 if family.complex else 1
         params = parts * model.purification * float((bonds[:-1] * rows.sizes * bonds[1:]).sum())
-        tape = 16 * parts * float((bonds ** (2 if family.squared else 1)).sum())
+        tape = 32 * parts * float((bonds ** (2 if family.squared else 1)).sum())
         # Candidates, gradients and the optimiser's history come to about 40 copies of the cores.
         needed = 8 * (40 * params + 2 * tape) + 12 * rows.codes.size
         require_memory(needed, f"{model.name} at rank {model.rank:,}", "choose a lower rank")

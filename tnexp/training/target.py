@@ -82,7 +82,7 @@ class Objective:
         self._pull, self._push = -target.weights, np.ones(1)
 
     def __call__(self, params: np.ndarray, normalised: bool = False) -> tuple[float, np.ndarray]:
-        """With `normalised`, Z is taken to be 1, and the gradient is that of the data term alone."""
+        """With `normalised`, Z is taken to be 1, and the gradient is the data term's alone."""
         gradient = np.zeros(len(params))
         logs = self._data(params, self._pull, gradient)
         log_norm = 0.0 if normalised else self._norm(params, self._push, gradient)[0]

@@ -91,7 +91,7 @@ def tune_chain(
 def select_and_fit(
     split: Split, options: FitOptions, _parents: Sequence[bytes], rng: np.random.Generator
 ) -> Outcome:
-    """What `tnexp fit` does, with the split's own validation rows, and fitted to training rows only."""
+    """What `tnexp fit` does, with the split's validation rows, fitted to its training rows."""
     chain, order, facts = fit_validated(split.train, [Fold(split.train, split.valid)], options, rng)
     saved = LabelledChain(chain, split.codebook.reordered(order), facts).to_bytes()
     return scored(

@@ -53,7 +53,7 @@ def fit_born(
 
 
 def pooled(images: np.ndarray, pool: int, down: int = 0, right: int = 0) -> np.ndarray:
-    """The means of `pool` × `pool` blocks, row by row, after shifting each image by a pixel or 0."""
+    """The means of `pool` × `pool` blocks, row by row, after a shift of at most one pixel."""
     count, height, width = images.shape
     shifted = np.pad(images, [(0, 0), (1, 1), (1, 1)])[:, 1 - down :, 1 - right :]
     rows, columns = height // pool, width // pool
