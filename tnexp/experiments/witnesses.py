@@ -1,7 +1,7 @@
 """Tensors that one family holds at a low rank and another provably cannot (the paper's Section 4).
 
 The paper's main text gives the recipe but no entries, so these are constructions of the same
-kind, not necessarily its own. docs/theory.md has the proofs of the bounds.
+kind, not necessarily its own. docs/models.md argues the bounds.
 """
 
 import math
