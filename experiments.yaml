@@ -121,7 +121,7 @@ mnist_classifier:
   description: The MPS classifier on MNIST at 14 × 14
   kind: image_classifier
   datasets: [mnist]
-  ranks: [10, 20, 40, 80]
+  ranks: [5, 10, 20, 40]
   pool: 2 # average 2 × 2 pixels
   shifts: true # also train on each image moved by one pixel, in all eight directions
   classifier: {epochs: 4, noise: 0.05}
@@ -130,6 +130,5 @@ fashion_classifier:
   extends: mnist_classifier
   description: The MPS classifier on Fashion-MNIST at 14 × 14
   datasets: [fashion-mnist]
-  ranks: [10, 20, 40]
   shifts: false
-  classifier: {epochs: 30}
+  classifier: {epochs: 24}

@@ -5,12 +5,12 @@ import pytest
 
 from tnexp.data.benchmarks import bars_and_stripes
 from tnexp.models.chain import Chain
-from tnexp.models.classifier import class_scores
+from tnexp.models.classifier import class_scores, vectors
 from tnexp.models.gauge import right_canonical, truncated_svd
 from tnexp.training import sweeps
 from tnexp.training.born_sweeps import BornLoss, Schedule, fit_by_sweeps
 from tnexp.training.classifier_adam import linear_chain
-from tnexp.training.classifier_sweeps import SquaredError
+from tnexp.training.classifier_sweeps import SquaredError, trimmed
 from tnexp.training.methods import Method, method_for
 from tnexp.training.model import Model
 from tnexp.training.target import Target
@@ -44,7 +44,9 @@ def test_merging_and_splitting_changes_no_probability(name):
 def test_moving_the_class_axis_changes_no_score():
     u, weights = RNG(0).normal(size=(50, 5)).astype("f4"), RNG(1).normal(size=(5, 3))
     start = linear_chain(weights, np.arange(3.0), 4).cores()
-    for done in sweeps.sweep(start, SquaredError(u, np.zeros((50, 3)), 0), 99, [0] * 3):
+    for done in sweeps.sweep(
+        start, SquaredError(lambda site: vectors(u[:, site]), np.zeros((50, 3)), 0), 99, [0] * 3
+    ):
         np.testing.assert_allclose(
             class_scores(done.cores, u), u @ weights + np.arange(3), atol=1e-5
         )
@@ -109,3 +111,17 @@ def test_the_method_follows_from_the_size(name, shape, gap, method):
     codes = markov_codes(*shape)
     codes[0, 0] = gap
     assert method_for(Model(name, 4), make_rows(codes)) is method
+
+
+def test_trimming_cuts_only_what_is_unused():
+    u, rng = RNG(0).normal(size=(300, 8)).astype("f4"), RNG(1)
+    bonds = [1, 2, 3, 3, 3, 3, 3, 2, 1]  # each is needed in full, with the class axis where it is
+    cores = [rng.normal(size=(bonds[k], 2, 5 if k == 4 else 1, bonds[k + 1])) for k in range(8)]
+    padded = [
+        np.pad(c, [(0, 2 * (k > 0)), (0, 0), (0, 0), (0, 2 * (k < 7))]) for k, c in enumerate(cores)
+    ]
+    result = trimmed(padded, u, 1e-12, rng)
+    assert [len(core) for core in result] == bonds[:-1]
+    np.testing.assert_allclose(
+        class_scores(result, u), class_scores(cores, u), rtol=1e-4, atol=1e-4
+    )

@@ -9,15 +9,18 @@ import numpy as np
 from tnexp.contraction.threads import serial_blas
 from tnexp.errors import InputError, unknown
 from tnexp.limits import MAX_COLUMNS, MAX_LABELS, require_memory
-from tnexp.models.classifier import FEATURE_MAPS, ChainClassifier, Features
+from tnexp.models.classifier import FEATURE_MAPS, ChainClassifier, Features, vectors
 from tnexp.training import classifier_adam
-from tnexp.training.classifier_sweeps import SquaredError
+from tnexp.training.classifier_sweeps import SquaredError, trimmed
 from tnexp.training.fit import BUDGET
 from tnexp.training.sweeps import sweep
 
 SOLVERS = ("adam", "sweeps")
-# Bonds are trimmed on at most this many rows, and the linear start is fitted to at most this many.
-_TRIM_ROWS, _LINEAR_ROWS = 4000, 100_000
+# Bonds are trimmed on this many rows, and the linear start is fitted to at most this many.
+_TRIM_ROWS, _LINEAR_ROWS = 2000, 100_000
+
+Linear = tuple[np.ndarray, np.ndarray]  # weights (site, class), and a bias for each class
+Trained = tuple[list[np.ndarray], str]  # cores, and why training stopped
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class ClassifierOptions:
             raise InputError("epochs, noise and cutoff must be 0 or more")
 
 
-def _linear_model(u: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _linear_model(u: np.ndarray, targets: np.ndarray) -> Linear:
     """Ridge regression on the targets, solved on the shorter side of `u`. `u` has mean 0."""
     bias, wide = targets.mean(axis=0), u.shape[1] > len(u)
     gram = (u @ u.T if wide else u.T @ u).astype(float)
@@ -62,7 +65,7 @@ def fit_classifier(
             f"a classifier takes 2 to {MAX_LABELS:,} classes and up to {MAX_COLUMNS:,} features, "
             f"not {len(classes):,} class(es) and {sites:,}"
         )
-    swept = rows if options.solver == "sweeps" else min(rows, _TRIM_ROWS)
+    swept = rows if options.solver == "sweeps" else _TRIM_ROWS
     needed = 8 * rows * (sites + len(classes)) + 16 * swept * rank * (
         len(classes) + math.sqrt(sites)
     )
@@ -70,31 +73,50 @@ def fit_classifier(
     require_memory(needed, f"a classifier of rank {rank:,}", "choose a lower rank")
     features = Features.of(raw, options.feature_map)
     u, targets = features(raw), np.eye(len(classes), dtype=np.float32)[labels]
-    some = rng.permutation(rows)
+    some = rng.permutation(rows)[:_LINEAR_ROWS]
     with serial_blas():
-        weights, bias = _linear_model(u[some[:_LINEAR_ROWS]], targets[some[:_LINEAR_ROWS]])
-        if options.solver == "sweeps":
-            cores = classifier_adam.linear_chain(weights, bias, min(rank, len(classes) + 1)).cores()
-            loss, passes = (
-                SquaredError(u, targets, steps=3),
-                6 if options.epochs is None else options.epochs,
-            )
-        else:
-            # Least squares aims at gaps of 1 between classes, and cross-entropy wants wider ones.
-            halves = classifier_adam.linear_chain(3 * weights, 3 * bias, rank)
-            batches = math.ceil(rows / classifier_adam.BATCH)
-            steps = max(400, 10 * batches) if options.epochs is None else options.epochs * batches
-            if steps:
-                halves = classifier_adam.train(halves, u, labels, steps, options.noise, rng)
-            cores, trimming = halves.cores(), some[:_TRIM_ROWS]
-            # The cut is judged on noisy rows, so that a feature which they never vary survives.
-            jitter = rng.normal(0, 0.05, (len(trimming), sites)).astype(np.float32)
-            loss, passes = (
-                SquaredError(u[trimming] + jitter, targets[trimming], steps=0),
-                2 * bool(steps),
-            )
-        status = BUDGET
-        for done in sweep(cores, loss, rank, [options.cutoff] * passes):
-            cores, status = done.cores, done.failure or BUDGET
+        linear = _linear_model(u[some], targets[some])
+        solver = _by_sweeps if options.solver == "sweeps" else _by_adam
+        cores, status = solver(u, targets, linear, options, rng)
     settings = {key: np.asarray(value).item() for key, value in asdict(options).items()}
     return ChainClassifier(cores, features, classes, {"options": settings, "status": status})
+
+
+def _by_sweeps(
+    u: np.ndarray,
+    targets: np.ndarray,
+    linear: Linear,
+    options: ClassifierOptions,
+    _: np.random.Generator,
+) -> Trained:
+    cores = classifier_adam.linear_chain(*linear, min(options.rank, targets.shape[1] + 1)).cores()
+    columns, status = np.ascontiguousarray(u.T), BUDGET
+    loss = SquaredError(lambda site: vectors(columns[site]), targets, steps=3)
+    for done in sweep(
+        cores,
+        loss,
+        options.rank,
+        [options.cutoff] * (6 if options.epochs is None else options.epochs),
+    ):
+        cores, status = done.cores, done.failure or BUDGET
+    return cores, status
+
+
+def _by_adam(
+    u: np.ndarray,
+    targets: np.ndarray,
+    linear: Linear,
+    options: ClassifierOptions,
+    rng: np.random.Generator,
+) -> Trained:
+    # Least squares aims at gaps of 1 between classes, and cross-entropy wants wider ones.
+    halves = classifier_adam.linear_chain(3 * linear[0], 3 * linear[1], options.rank)
+    batches = math.ceil(len(u) / classifier_adam.BATCH)
+    steps = max(400, 10 * batches) if options.epochs is None else options.epochs * batches
+    if not steps:
+        return halves.cores(), BUDGET
+    halves = classifier_adam.train(halves, u, targets.argmax(axis=1), steps, options.noise, rng)
+    # The cut is judged on noisy rows, so that a feature which they never vary survives.
+    some = u[rng.integers(len(u), size=_TRIM_ROWS)]
+    some += 0.05 * rng.standard_normal(some.shape, np.float32)
+    return trimmed(halves.cores(), some, options.cutoff, rng), BUDGET

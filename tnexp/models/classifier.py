@@ -64,14 +64,20 @@ class Features(NamedTuple):
         return out
 
 
-def advance(environment: np.ndarray, core: np.ndarray, u: np.ndarray) -> np.ndarray:
-    """Carry (row, bond) across `core` (bond, 2, ...), given each row's u."""
-    return with_feature(environment, u) @ core.reshape(2 * len(core), -1)
+def vectors(u: np.ndarray) -> np.ndarray:
+    """(1, u) for each row."""
+    return np.column_stack([np.ones_like(u), u])
 
 
-def with_feature(environment: np.ndarray, u: np.ndarray) -> np.ndarray:
-    """The environment times (1, u), as (row, bond · 2)."""
-    return np.stack([environment, environment * u[:, None]], axis=2).reshape(len(u), -1)
+def outer(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Each row's outer product, flattened."""
+    return np.einsum("na,nb->nab", first, second).reshape(len(first), -1)
+
+
+def advance(environment: np.ndarray, core: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    """Carry (row, bond) across `core` (bond, input, ...), given `inputs` (row, input)."""
+    by_input = environment @ core.reshape(len(core), -1)
+    return np.einsum("nxb,nx->nb", by_input.reshape(*inputs.shape, -1), inputs)
 
 
 def class_scores(cores: Sequence[np.ndarray], u: np.ndarray) -> np.ndarray:
@@ -83,9 +89,9 @@ def class_scores(cores: Sequence[np.ndarray], u: np.ndarray) -> np.ndarray:
         columns = u[start : start + _CHUNK].T.astype(float, order="C")
         left = right = np.ones((columns.shape[1], 1))
         for core, column in zip(cores[: centre + 1], columns, strict=False):
-            left = advance(left, core, column)
+            left = advance(left, core, vectors(column))
         for core, column in zip(mirrored, columns[::-1], strict=False):
-            right = advance(right, core, column)
+            right = advance(right, core, vectors(column))
         return np.einsum("ncb,nb->nc", left.reshape(len(left), -1, right.shape[1]), right)
 
     return np.concatenate(spread(score, range(0, len(u), _CHUNK)))
