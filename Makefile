@@ -34,7 +34,7 @@ regression: $(VENV)/.installed ## Recompute Figure 4 and a few tensors in an emp
 reference: $(VENV)/.installed ## Rewrite the recorded numbers, after a deliberate change to the search
 	$(BIN)/python -m tnexp.experiments.reference build/reference $(NAMES)
 
-bench: $(BENCH)/.installed ## PARTS may name some of: against_jax commands scaling runner
+bench: $(BENCH)/.installed ## PARTS may name some of: against_jax held_out commands scaling runner
 	$(BENCH)/bin/python -m benchmarks $(PARTS)
 
 pins: $(VENV)/.installed-dev ## Rewrite constraints.txt with the newest versions

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-PARTS = ("against_jax", "commands", "scaling", "runner")
+PARTS = ("against_jax", "held_out", "commands", "scaling", "runner")
 
 if len(parts := sys.argv[1:] or PARTS) > 1:
     for part in parts:  # a process each, since some pin themselves to one core
@@ -16,5 +16,5 @@ else:
     table = importlib.import_module(f"benchmarks.{parts[0]}").main()
     folder = Path(__file__).with_name("results")
     folder.mkdir(exist_ok=True)
-    table.to_csv(folder / f"{parts[0]}.csv", index=False, float_format="%.4g")
+    table.to_csv(folder / f"{parts[0]}.csv", index=False, float_format="%.5g")
     print(table.to_string(index=False, float_format="{:.4g}".format, na_rep="-"))

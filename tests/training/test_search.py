@@ -140,3 +140,14 @@ def test_parents_follow_the_ladder():
 def test_a_rank_that_needs_hundreds_of_gigabytes_is_refused():
     with pytest.raises(InputError, match=r"needs about [\d,]+ GB.*lower rank"):
         require_room([Model("bm_real", 20_000)], make_rows(markov_codes(10, 40)))
+
+
+@pytest.mark.parametrize("shape", [(5,), (1, 3), (4, 2), (2, 3, 4, 2)])
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "hmm"])
+def test_every_tensor_is_exact_at_full_rank(name, shape):
+    tensor = np.random.default_rng(0).random(shape)
+    fit = search(
+        Model.of(name, 6, 2), Target.of_tensor(tensor), [], BUDGET, np.random.default_rng(0)
+    )
+    np.testing.assert_allclose(joint(fit.chain), tensor / tensor.sum(), rtol=1e-12)
+    assert fit.status == "exact, at full rank"

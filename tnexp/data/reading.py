@@ -82,8 +82,13 @@ def _records(lines: Iterator[str], separator: str | None) -> Iterator[list[str]]
 
 
 def _sniff(lines: list[str]) -> str:
-    """The separator. One that few of the lines hold belongs to the text of a cell."""
-    present = [s for s in SEPARATORS if 3 * sum(s in line for line in lines) > len(lines)]
+    """The separator. Only those that split the most rows alike are put to the sniffer."""
+    alike = {}
+    for separator in SEPARATORS:
+        widths = list(map(len, csv.reader(lines, delimiter=separator, skipinitialspace=True)))
+        commonest = max(Counter(width for width in widths if width > 1).values(), default=0)
+        alike[separator] = commonest if 3 * commonest > len(widths) else 0
+    present = [separator for separator in SEPARATORS if 0 < alike[separator] == max(alike.values())]
     if len(present) < 2:
         return (present or SEPARATORS)[0]
     from clevercsv import Detector

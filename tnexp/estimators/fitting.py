@@ -118,7 +118,7 @@ def _folds(rows: Rows, rng: np.random.Generator) -> list[Fold]:
 
 def highest_rank(rows: Rows) -> int:
     """Beyond this, a rank adds nothing or is too large to choose unasked."""
-    useful = max(family_named("hmm").bonds(rows.sizes, MAX_RANK))
+    useful = Model("hmm", MAX_RANK).capped(rows.sizes).rank
     return max(1, min(useful, int(math.sqrt(MAX_ENTRIES / sum(rows.sizes)))))
 
 
@@ -130,7 +130,7 @@ def choose(
         highest_rank(rows),
         candidate_orders(rows if len(folds) > 1 else folds[0].train, rng),
     )
-    first = Recipe(options.with_defaults("hmm", min(8, highest)), orders[0])
+    first = Recipe(options.with_defaults("hmm", min(8, highest)).capped(rows.sizes), orders[0])
     # With one fold the table is large, and averaging does much the same for every recipe.
     averaged, seed = options.rank is None and len(folds) > 1, int(rng.integers(2**63))
 
@@ -157,7 +157,7 @@ def choose(
         tuner.left -= budget / 2 - rival.left
     if first.model.family.nonnegative:
         # The Markov-like start needs a state for each label, and may want another order.
-        rank = options.rank or min(highest, 2 * int(np.median(rows.sizes)))
+        rank = first.model.rank if options.rank else min(highest, 2 * int(np.median(rows.sizes)))
         for order in orders[:2]:
             tuner.offer(Recipe(first.model._replace(rank=rank), order, 0.5, "symbols"))
     refine(tuner)

@@ -23,8 +23,7 @@ def closest_fit(
     model: Model, target: Target, effort: float, rng: np.random.Generator
 ) -> tuple[Fit, Method]:
     rows, tensor = target.rows, target.tensor is not None
-    # A rank beyond the largest bond that the sizes allow changes nothing.
-    model = model._replace(rank=max(model.family.bonds(rows.sizes, model.rank, model.purification)))
+    model = model.capped(rows.sizes)
     require_room([model], rows)
     if not tensor and method_for(model, rows) is Method.MINIBATCHES:
         # A trace of smoothing keeps rare labels alive between batches; the full steps remove it.

@@ -26,6 +26,10 @@ class Model(NamedTuple):
     def family(self) -> Family:
         return FAMILIES[self.name]
 
+    def capped(self, sizes: Sequence[int]) -> "Model":
+        """The model at the largest rank, up to its own, that columns of these sizes can use."""
+        return self._replace(rank=max(self.family.bonds(sizes, self.rank, self.purification)))
+
     def __str__(self) -> str:
         size = f"/μ={self.purification}" if self.family.purified else ""
         return f"{self.name}/{self.rank}{size}"

@@ -18,9 +18,14 @@ from tnexp.training.target import Target
 WINDOW = 10
 
 
+def full_bonds(sizes: Sequence[int]) -> list[int]:
+    """The size of the bond before each site with which a chain holds any tensor."""
+    return [min(math.prod(sizes[:k]), math.prod(sizes[k:])) for k in range(len(sizes))]
+
+
 def only_limited_bond(sizes: Sequence[int], rank: int) -> int | None:
     """The bond that `rank` limits, if no other is limited. Elsewhere a chain can copy symbols."""
-    full = [min(math.prod(sizes[:k]), math.prod(sizes[k:])) for k in range(len(sizes))]
+    full = full_bonds(sizes)
     widest = int(np.argmax(full))
     others = full[:widest] + full[widest + 1 :]
     return widest if widest > 0 and max(others) <= rank else None

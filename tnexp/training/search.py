@@ -94,6 +94,13 @@ def _attempt(
 ) -> Fit:
     """One whole search, with the optimiser that suits the model and the target."""
     sizes = target.sizes
+    if (
+        target.tensor is not None
+        and model.name != "hmm"
+        and model.rank >= max(nmf.full_bonds(sizes))
+    ):
+        chain = _whole(target.tensor, model)
+        return Fit(chain, target.loss(chain), f"{EXACT}, at full rank")
     dense = model.name == "mps_pos" and target.tensor is not None
     if dense and (bond := nmf.only_limited_bond(sizes, model.rank)):
         matrix = Target.of_tensor(target.weights.reshape(math.prod(sizes[:bond]), -1))
@@ -101,6 +108,21 @@ def _attempt(
         fit = _explore(model, matrix, pairs, budget, rng, nmf.nmf)
         return fit._replace(chain=nmf.unfolded(fit.chain, sizes, bond))
     return _explore(model, target, parents, budget, rng, em if model.family.nonnegative else lbfgs)
+
+
+def _whole(tensor: np.ndarray, model: Model) -> Chain:
+    """The tensor itself as a chain: one core holds it, and the others copy their symbols."""
+    family, bond = model.family, int(np.argmax(nmf.full_bonds(tensor.shape)))
+    matrix = (np.sqrt(tensor) if family.squared else tensor).reshape(
+        math.prod(tensor.shape[:bond]), -1
+    )
+    left, right = (
+        (np.eye(len(matrix)), matrix)
+        if len(matrix) <= matrix.shape[1]
+        else (matrix, np.eye(matrix.shape[1]))
+    )
+    chain = nmf.unfolded(Chain(family, [left, right]), tensor.shape, bond)
+    return chain.embedded(family, chain.bonds, model.purification)
 
 
 def _explore(

@@ -18,7 +18,8 @@ def nll_against_rank(frame: pd.DataFrame) -> Figure:
         if "tnexp_nll" in rows and len(hmm := rows.dropna(subset="rank")):
             axes.plot(hmm["rank"], hmm["tnexp_nll"], "k+", markersize=8, label="tnexp, same start")
             speed = hmm["engine_seconds"].sum() / hmm["tnexp_seconds"].sum()
-            axes.set_xlabel(f"Rank (pomegranate takes {speed:,.0f} times as long)")
+            note = f"pomegranate takes\n{speed:,.0f} times as long"
+            axes.text(0.97, 0.95, note, transform=axes.transAxes, ha="right", va="top")
     for axes in grid[::3]:
         axes.set_ylabel("Training NLL (nats per row)")
     legend(figure)

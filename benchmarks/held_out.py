@@ -1,0 +1,36 @@
+"""The default `fit` on unseen rows, beside independent columns and a smoothed Chow-Liu tree.
+
+Five splits set 20% of the rows aside. The baselines get the pseudo-count that is best on those very
+rows, which favours them. TNEXP_BENCH_TABLES may name a folder of further tables.
+"""
+
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tnexp.data.registry import TABLES, load_dataset
+from tnexp.estimators.dependence import chow_liu
+from tnexp.estimators.fitting import FitOptions, fit_table
+from tnexp.estimators.network import Network
+
+
+def main() -> pd.DataFrame:
+    folder, results = os.environ.get("TNEXP_BENCH_TABLES"), []
+    for dataset in [*TABLES, *sorted(map(str, Path(folder).iterdir() if folder else []))]:
+        table = load_dataset(dataset)
+        for split in range(5):
+            order = np.random.default_rng(split).permutation(len(table.rows))
+            test, train = map(table.rows.take, np.split(order, [len(order) // 5]))
+            start = time.perf_counter()
+            model = fit_table(table._replace(rows=train), FitOptions())
+            row = {"table": Path(dataset).stem, "seconds": time.perf_counter() - start}
+            columns = list(map(table.codebook.position, model.codebook.names))
+            row["fit"] = test.nll(model.chain.log_prob(test.codes[:, columns]))
+            for name, graph in ("chow_liu", chow_liu(train)), ("independent", [()] * len(columns)):
+                networks = (Network.fit(train, graph, count) for count in (0.01, 0.03, 0.1, 0.3, 1))
+                row[name] = min(test.nll(network.log_prob(test.codes)) for network in networks)
+            results.append(row)
+    return pd.DataFrame(results).groupby("table", sort=False, as_index=False).mean()
