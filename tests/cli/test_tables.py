@@ -101,6 +101,13 @@ def test_impossible_rows_and_conditions():
     assert "row 3" in refusal("impute", "m.npz", "u.csv")
 
 
+@pytest.mark.parametrize("name", ["bm_real", "lps_complex"])
+def test_what_an_optimiser_left_of_an_impossible_condition_is_no_answer(name):
+    Path("t.csv").write_text("a,b,c\nx,x,p\ny,y,q\nx,x,q\n")
+    tnexp("fit", "t.csv", "-o", "m.npz", "--plain", "--model", name, *QUICK)
+    assert "probability 0" in refusal("sample", "m.npz", "--given", "a=x", "--given", "b=y")
+
+
 def test_a_model_remembers_how_to_read_its_table():
     rows = [f"{k * 7 % 50 / 10},{'?Aa'[k % 3]},{k % 4}\n" for k in range(100)]
     Path("t.csv").write_text("".join(rows))

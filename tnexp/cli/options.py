@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tnexp.runner.workers import Workers
 
 FILE = click.Path(path_type=Path, dir_okay=False)
-SEED = click.IntRange(0, 2**63 - 1)
+SEED = click.IntRange(min=0)
 
 out = click.option(
     "--out",
@@ -25,7 +25,7 @@ out = click.option(
 jobs = click.option(
     "--jobs",
     "-j",
-    type=click.IntRange(1, 1024),
+    type=click.IntRange(min=1),
     metavar="N",
     help="Worker processes.  [default: all cores]",
 )

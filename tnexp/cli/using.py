@@ -56,7 +56,7 @@ def _conditions(pairs: Sequence[str], names: Sequence[str]) -> dict[str, str]:
 )
 @tables.file_options
 def info(model: Path, plot: Path | None, table: Path | None, **reading: Any) -> None:
-    """Describe a model: its size, its fit, its columns and their labels."""
+    """Describe a model: its size, fit, columns and labels."""
     from tnexp.estimators.stored import describe
 
     options.check_output(plot, model)

@@ -25,7 +25,7 @@ def exact_graph(rows: Rows) -> Graph | None:
     With missing cells, a family's log-likelihood is its mean over the available rows, times n.
     """
     rows, count = rows.distinct(), len(rows.sizes)
-    if count > MAX_COLUMNS:
+    if count > MAX_COLUMNS or len(rows) * max(rows.sizes) > _VISITS // 4:
         return None
     columns, sizes = np.ascontiguousarray(rows.codes.T, np.int64), np.array(rows.sizes, np.int64)
     masks, scores = np.zeros((count, _SETS), np.int64), np.zeros((count, _SETS))

@@ -33,8 +33,9 @@ FOLDS = 5
 _BUDGET = 11.0
 # Choices are made on at most about this many cells.
 _SELECTION_CELLS = 3_000_000
-# A model file keeps the mutual information of a table with at most this many labels in all.
-_INFORMATION_LABELS = 2000
+# A model file keeps the mutual information of a table with at most this many labels in all,
+# taken from at most this many rows.
+_INFORMATION_LABELS, _INFORMATION_ROWS = 2000, 100_000
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,10 @@ def labelled(
     """The chain with its labels, and with the data's mutual information to hold it against."""
     rows, information = table.rows.reordered(order), None
     if sum(rows.sizes) <= _INFORMATION_LABELS:
-        information = mutual_information(pair_counts(rows), rows.sizes)
+        some = rows.take(
+            np.sort(np.random.default_rng(0).permutation(len(rows))[:_INFORMATION_ROWS])
+        )
+        information = mutual_information(pair_counts(some), rows.sizes)
     return LabelledChain(chain, table.codebook.reordered(order), facts, information)
 
 

@@ -37,7 +37,7 @@ class Experiment(Settings):
 
     kind: str
     description: str = ""
-    seed: Annotated[int, Field(ge=0)] = 0
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
 
     @abstractmethod
     def grid(self) -> list[Labels]:

@@ -10,17 +10,35 @@ from tnexp.data.rows import MISSING
 from tnexp.errors import InputError
 from tnexp.limits import require_memory
 from tnexp.models.chain import Chain
+from tnexp.models.gauge import right_canonical, stochastic
 
 # Rows are taken in chunks whose environments hold about this many numbers.
 _CHUNK = 2**23
+_NEGLIGIBLE = 1e-15
 
 
-def log_evidence(chain: Chain, evidence: np.ndarray) -> float:
-    """log T of one partial row, which must be possible."""
-    value = float(chain.log_value(evidence[None])[0])
-    if value == -math.inf:
+def is_possible(chain: Chain, evidence: np.ndarray) -> bool:
+    """Whether each known cell of a partial row is possible, given those before it.
+
+    An optimiser only approaches probability 0, and what would follow from its leftovers is
+    arbitrary. So a probability that rounding cannot tell from 0 beside 1 counts as 0.
+    """
+    family, known = chain.family, np.flatnonzero(evidence != MISSING)
+    if not len(known) or not (family.squared or family.nonnegative):
+        return bool(chain.log_value(evidence[None])[0] > -math.inf)
+    cores = right_canonical(chain.cores) if family.squared else stochastic(chain.cores)
+    state = np.ones((1, 1, 1) if family.squared else (1, 1))
+    for core, symbol in zip(cores[: known[-1] + 1], evidence, strict=False):
+        state = _apply(_slices(core, symbol), state)
+        if not (chance := state[0].trace().real if family.squared else state.sum()) > _NEGLIGIBLE:
+            return False
+        state = state / chance
+    return True
+
+
+def require_possible(chain: Chain, evidence: np.ndarray) -> None:
+    if not is_possible(chain, evidence):
         raise InputError("the model gives the condition probability 0, so nothing follows from it")
-    return value
 
 
 def marginal(chain: Chain, sites: Sequence[int], evidence: np.ndarray) -> np.ndarray:
@@ -33,7 +51,8 @@ def marginal(chain: Chain, sites: Sequence[int], evidence: np.ndarray) -> np.nda
     codes = np.tile(evidence, (count, 1))
     codes[:, sites] = symbols
     agrees = ((evidence[sites] == MISSING) | (evidence[sites] == symbols)).all(axis=1)
-    total = log_evidence(chain, evidence)
+    require_possible(chain, evidence)
+    total = chain.log_value(evidence[None])[0]
     return (np.exp(np.where(agrees, chain.log_value(codes) - total, -np.inf))).reshape(shape)
 
 
@@ -45,10 +64,14 @@ def _step(core: np.ndarray, symbols: np.ndarray, states: np.ndarray) -> np.ndarr
     out = np.zeros((len(states), *core.shape[3:] * (states.ndim - 1)), core.dtype)
     for symbol in np.unique(symbols):
         rows = symbols == symbol
-        slices = core if symbol == MISSING else core[:, [symbol]]
-        out[rows] = _apply(slices.reshape(len(core), -1, core.shape[3]), states[rows])
+        out[rows] = _apply(_slices(core, symbol), states[rows])
     size = np.abs(out).max(axis=tuple(range(1, out.ndim)), keepdims=True)
     return out / np.where(size > 0, size, 1)
+
+
+def _slices(core: np.ndarray, symbol: int) -> np.ndarray:
+    """The matrices that a cell sums over, as (left, slice, right)."""
+    return core.reshape(len(core), -1, core.shape[3]) if symbol == MISSING else core[:, symbol]
 
 
 def _apply(slices: np.ndarray, states: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from tnexp.data.rows import MISSING
 from tnexp.limits import require_memory
 from tnexp.models.chain import Chain
 from tnexp.models.gauge import right_canonical, stochastic
-from tnexp.models.queries import log_evidence
+from tnexp.models.queries import require_possible
 
 # A chunk of rows has its own random generator, and at most this many branches at a site.
 _BRANCHES = 2**17
@@ -18,7 +18,7 @@ _BRANCHES = 2**17
 
 def sample(chain: Chain, count: int, evidence: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """`count` rows of codes, drawn given the known cells of `evidence`."""
-    log_evidence(chain, evidence)
+    require_possible(chain, evidence)
     require_memory(
         count * (5 * len(evidence) + 16), f"drawing {count:,} rows", "draw fewer at a time"
     )

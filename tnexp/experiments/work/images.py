@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from tnexp.data.rows import MISSING, Rows
 from tnexp.estimators.classifying import ClassifierOptions, fit_classifier
 from tnexp.models.classifier import ChainClassifier
 from tnexp.models.labelled import LabelledChain
+from tnexp.models.queries import is_possible
 from tnexp.models.sampling import sample
 from tnexp.runner.cells import Outcome
 from tnexp.training.born_sweeps import Schedule, fit_by_sweeps
@@ -37,7 +39,7 @@ def fit_born(
     saved = LabelledChain(fit.chain, Codebook.numbered(sizes)).to_bytes()
     chain, halves = LabelledChain.load(saved).chain, test.copy()
     halves[:, : len(sizes) // 2] = MISSING
-    shown = np.flatnonzero(np.isfinite(chain.log_prob(halves[: 3 * SHOWN])))[:SHOWN]
+    shown = list(islice((k for k, half in enumerate(halves) if is_possible(chain, half)), SHOWN))
     row = {
         "nll": -chain.log_prob(train).mean(),
         "test_nll": -chain.log_prob(test).mean(),
