@@ -84,10 +84,8 @@ def measure(rows: Rows, model: Model) -> dict[str, Any]:
     (em if model.family.nonnegative else lbfgs)(chain, target, 2, 0)
     if model.name == "hmm":  # the steps are the same on both sides, so one ratio serves for both
         pomegranate.load()
-        steps, their_steps = (
-            em_steps(chain, target),
-            pomegranate.baum_welch_steps(hmm_of_chain(chain), rows),
-        )
+        steps = em_steps(chain, target)
+        their_steps = pomegranate.baum_welch_steps(hmm_of_chain(chain), rows)
         next(their_steps)
         ours, theirs = best_time(steps.__next__, 0.02), best_time(their_steps.__next__)
         return {"rival": "pomegranate", "gradient_ms": 1e3 * ours, "gradient_ratio": theirs / ours}

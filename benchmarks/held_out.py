@@ -13,8 +13,9 @@ import pandas as pd
 
 from tnexp.data.registry import TABLES, load_dataset
 from tnexp.estimators.dependence import chow_liu
-from tnexp.estimators.fitting import FitOptions, fit_table
+from tnexp.estimators.fitting import fit_table
 from tnexp.estimators.network import Network
+from tnexp.estimators.validated import FitOptions
 
 
 def main() -> pd.DataFrame:

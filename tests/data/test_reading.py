@@ -127,6 +127,7 @@ def test_sheets_with_a_title_an_offset_and_numbers():
         ("a,b\né,1\n".encode("cp1252"), "t.csv", "--encoding"),
         ("a,b\n1,2\n".encode("utf-16-le"), "t.csv", "--encoding"),
         ("a,b\nx,1\ny,2\nTotal,3\n", "t.csv", "row 4 looks like a total"),
+        ("a b\nx 1\ny 2\n", "t.csv", "spaces may separate"),
         ("junk", "t.xlsx", "not a readable spreadsheet"),
         ("junk", "t.parquet", "Parquet"),
         (",".join(map(str, range(20_001))) + "\n", "t.csv", "limit is 20,000"),

@@ -54,20 +54,16 @@ def test_the_trigonometric_map_is_cos_and_sin_up_to_a_positive_factor():
 def test_the_gradient_matches_finite_differences():
     rng, rank = np.random.default_rng(0), 3
     sides = tuple(rng.normal(0, 0.1, (sites, 2 * rank, rank)).astype("f4") for sites in (2, 3))
-    top, u, labels = (
-        rng.normal(size=(rank, 2, rank)).astype("f4"),
-        rng.normal(size=(8, 5)).astype("f4"),
-        np.arange(8) % 2,
-    )
+    top = rng.normal(size=(rank, 2, rank)).astype("f4")
+    u = rng.normal(size=(8, 5)).astype("f4")
+    labels = np.arange(8) % 2
 
     def loss(side):
         logs = log_softmax(class_scores(adam.Halves((sides[0], side), top).cores(), u), axis=1)
         return -((0.9 * np.eye(2)[labels] + 0.05) * logs).sum() / 8
 
-    inputs, tapes = (
-        (u.T[:2].copy(), u.T[:1:-1].copy()),
-        [np.empty((n, 8, 2 * rank), "f4") for n in (2, 3)],
-    )
+    inputs = (u.T[:2].copy(), u.T[:1:-1].copy())
+    tapes = [np.empty((n, 8, 2 * rank), "f4") for n in (2, 3)]
     _, pull, _ = adam._at_the_top(top, *map(adam._forward, sides, inputs, tapes), labels)
     moments = np.zeros((3, 2, 2 * rank * rank), "f4")
     adam._backward(sides[1], inputs[1], tapes[1], pull, moments, 0.0)

@@ -88,10 +88,8 @@ def test_an_impossible_condition_gets_a_message(name):
 def test_an_average_is_the_mean_of_its_members():
     chains = [make_chain("hmm", SIZES, 2, seed) for seed in range(3)]
     mixture = average([Chain(chain.family, stochastic(chain.cores)) for chain in chains])
-    expected, codes = (
-        np.mean([joint(chain) for chain in chains], axis=0),
-        random_codes(SIZES, 20, gaps=0.3),
-    )
+    expected = np.mean([joint(chain) for chain in chains], axis=0)
+    codes = random_codes(SIZES, 20, gaps=0.3)
     assert mixture.rank == 6
     np.testing.assert_allclose(joint(mixture), expected)
     np.testing.assert_allclose(

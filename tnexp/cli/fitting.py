@@ -95,7 +95,8 @@ def fit(
     """
     import numpy as np
 
-    from tnexp.estimators.fitting import FitOptions, fit_table, fit_tensor
+    from tnexp.estimators.fitting import fit_table, fit_tensor
+    from tnexp.estimators.validated import FitOptions
     from tnexp.files import write_file
 
     how = FitOptions(model, rank, purification, plain, seed, effort)

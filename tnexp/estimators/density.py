@@ -16,7 +16,8 @@ from tnexp.data.rows import MISSING, mean_nll
 from tnexp.data.table import TableOptions, make_table
 from tnexp.data.text import as_frame, as_text, label_of
 from tnexp.errors import InputError
-from tnexp.estimators.fitting import FitOptions, fit_table
+from tnexp.estimators.fitting import fit_table
+from tnexp.estimators.validated import FitOptions
 from tnexp.files import write_file
 from tnexp.models import answers
 from tnexp.models.labelled import LabelledChain

@@ -117,10 +117,8 @@ class Network:
     def load(cls, source: Path | bytes) -> tuple["Network", Codebook]:
         with archive.unpacked(source) as (meta, arrays):
             codebook, parents = archive.codebook_of(meta), [tuple(p) for p in meta["parents"]]
-            sizes, tables = (
-                codebook.sizes,
-                [arrays[f"table_{k}"] for k in range(len(codebook.names))],
-            )
+            sizes = codebook.sizes
+            tables = [arrays[f"table_{k}"] for k in range(len(codebook.names))]
             for child, (family, table) in enumerate(zip(parents, tables, strict=True)):
                 if table.shape != tuple(sizes[k] for k in (*family, child)):
                     raise ValueError(f"table_{child} has the wrong shape")

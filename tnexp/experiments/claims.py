@@ -137,9 +137,7 @@ def report(folder: Path) -> str | None:
             continue
         share = agrees.mean()
         verdict = "holds" if share >= HOLDS else "holds in part" if share >= IN_PART else "fails"
-        counts, link = (
-            f"{agrees.sum():.0f} of {agrees.size}",
-            f"[{figure}](../figures/{figure}.png)",
-        )
+        counts = f"{agrees.sum():.0f} of {agrees.size}"
+        link = f"[{figure}](../figures/{figure}.png)"
         lines.append(f"| {claim} | **{verdict}** | {counts} | {link} | {text} |")
     return "\n".join([*lines, ""])

@@ -10,9 +10,10 @@ import pandas as pd
 from tnexp.contraction.threads import serial_blas
 from tnexp.data.splits import observations
 from tnexp.data.table import Table
-from tnexp.estimators.fitting import labelled, refit
+from tnexp.estimators.fitting import labelled
 from tnexp.estimators.network import NETWORKS, Network
 from tnexp.estimators.selection import Recipe
+from tnexp.estimators.validated import refit
 from tnexp.experiments.holdout import Holdout, chosen_by_validation
 from tnexp.experiments.ladder import model_of
 from tnexp.experiments.on_tables import TABLE_MODELS
@@ -47,10 +48,8 @@ def ranking(experiment: Holdout, table: Table, frame: pd.DataFrame, out: Path) -
 
     The gap to the first has its own, smaller standard error, since all see the same test rows.
     """
-    rows, test = (
-        chosen_by_validation(frame).sort_values("test_nll"),
-        experiment.split(table, 0).test,
-    )
+    rows = chosen_by_validation(frame).sort_values("test_nll")
+    test = experiment.split(table, 0).test
     logs = []
     for row in rows.itertuples():
         saved = (out / row.model_file).read_bytes()

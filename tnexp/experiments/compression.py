@@ -70,10 +70,8 @@ class Compression(Ladder):
         cells, hashes = [], {shape: list[str]() for shape in self.shapes}
         for instance in self.instances:
             for shape in self.shapes:
-                tensor, name = (
-                    random_tensor(shape, instance, self.tensor_seed),
-                    f"{shape}/{instance}",
-                )
+                tensor = random_tensor(shape, instance, self.tensor_seed)
+                name = f"{shape}/{instance}"
                 target, models = Target.of_tensor(tensor), self._models(shape)
                 hashes[shape].append(target.rows.digest())
                 work = partial(partial, search_tensor, tensor)

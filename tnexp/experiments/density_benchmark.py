@@ -11,7 +11,7 @@ from pydantic import Field
 from tnexp.data.benchmarks import density_benchmark
 from tnexp.data.codebook import Codebook
 from tnexp.data.rows import Rows
-from tnexp.estimators.fitting import FitOptions
+from tnexp.estimators.validated import FitOptions
 from tnexp.experiments.base import Experiment, Findings, Labels, Plan
 from tnexp.experiments.ladder import compile_kernels
 from tnexp.experiments.on_tables import TABLE_MODELS

@@ -60,10 +60,8 @@ class Holdout(OnTables, Ranked):
             cell = partial(Cell, identity=[data, self.split_seed, SHARES], seed=self.seed)
             order = cell(f"{place}/order", partial(choose_order, split), cost=0.1)
             for model in models:
-                work, cost = (
-                    partial(tune_chain, split, model, budget),
-                    200 * model.step_cost(split.train),
-                )
+                work = partial(tune_chain, split, model, budget)
+                cost = 200 * model.step_cost(split.train)
                 cells.append(Cell(f"{place}/{model}", work, budget, self.seed, [order], cost=cost))
             for network in (network for network in NETWORKS if network in self.models):
                 cells.append(

@@ -75,20 +75,16 @@ class Separations(Ladder):
         plan = Plan([], {}, [])
         for name, size, models in self._cases():
             tensor, place = witness(name, size).tensor, f"{name}/{size}"
-            target, fitted = (
-                Target.of_tensor(tensor),
-                [m for m, chain in models.items() if not chain],
-            )
+            target = Target.of_tensor(tensor)
+            fitted = [m for m, chain in models.items() if not chain]
             data = plan.data[place] = target.rows.digest()
             cells = self.climb(
                 place, data, target, fitted, partial(partial, search_tensor, tensor), place
             )
             for model, chain in models.items():
                 if chain:
-                    work, identity = (
-                        partial(verify_chain, tensor, chain),
-                        [data, chain.params.tolist()],
-                    )
+                    work = partial(verify_chain, tensor, chain)
+                    identity = [data, chain.params.tolist()]
                     cells[model] = Cell(
                         f"{place}/{model}/exact", work, identity, self.seed, group=place
                     )

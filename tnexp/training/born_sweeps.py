@@ -127,10 +127,8 @@ def fit_by_sweeps(
     schedule = replace(schedule, passes=math.ceil(share * schedule.passes))
     bonds = model.family.bonds(target.sizes, model.rank)
     start = moves.random_chain(model.family, target, bonds, 1, rng, 0.1)
-    best, passes = (
-        Fit(start, math.inf, BUDGET),
-        born_passes(start, target.rows, model.rank, schedule, rng),
-    )
+    best = Fit(start, math.inf, BUDGET)
+    passes = born_passes(start, target.rows, model.rank, schedule, rng)
     for number, (chain, failure) in enumerate(passes, 1):
         if failure or number > _NOISY * schedule.passes:
             best = best_of(Fit(chain, target.loss(chain), BUDGET), best)

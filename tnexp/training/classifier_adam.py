@@ -151,10 +151,8 @@ def _backward(
 ) -> None:  # fmt: skip
     """Carry `pull`, the gradient at the middle, back to the end, updating each site on the way."""
     rows, rank = pull.shape
-    gradient, pulled = (
-        np.zeros((2 * rank, rank), np.float32),
-        np.zeros((rows, 2 * rank), np.float32),
-    )
+    gradient = np.zeros((2 * rank, rank), np.float32)
+    pulled = np.zeros((rows, 2 * rank), np.float32)
     for site in range(len(weights) - 1, -1, -1):
         np.dot(tape[site].T, pull, gradient)
         np.dot(pull, weights[site].T, pulled)

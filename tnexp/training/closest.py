@@ -44,10 +44,8 @@ def closest_fit(
 
 def _climb(model: Model, target: Target, effort: float, rng: np.random.Generator) -> Fit:
     """Search the model's whole ancestry, as an experiment would."""
-    tensor, small = (
-        target.tensor is not None,
-        model.rank <= 16 and model.step_cost(target.rows) < 0.01,
-    )
+    tensor = target.tensor is not None
+    small = model.rank <= 16 and model.step_cost(target.rows) < 0.01
     ladder = None if small else [4**k for k in range(1, 8) if 4**k <= model.rank / 2]
     fits: dict[Model, Fit] = {}
     models = ancestry([model], ladder, tensor)

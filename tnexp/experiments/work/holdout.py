@@ -10,11 +10,11 @@ import numpy as np
 from tnexp.data.codebook import Codebook
 from tnexp.data.rows import Rows
 from tnexp.estimators.dependence import chow_liu
-from tnexp.estimators.fitting import FitOptions, fit_validated
 from tnexp.estimators.network import Network
 from tnexp.estimators.ordering import candidate_orders
 from tnexp.estimators.selection import Fold, Recipe, Tuner
 from tnexp.estimators.structure import best_graph
+from tnexp.estimators.validated import FitOptions, fit_validated
 from tnexp.models.labelled import LabelledChain
 from tnexp.runner.cells import Outcome
 from tnexp.training.model import Model
