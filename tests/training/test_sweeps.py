@@ -125,3 +125,13 @@ def test_trimming_cuts_only_what_is_unused():
     np.testing.assert_allclose(
         class_scores(result, u), class_scores(cores, u), rtol=1e-4, atol=1e-4
     )
+
+
+def test_the_slower_svd_steps_in_when_the_fast_one_fails(monkeypatch):
+    def fussy(matrix, lapack_driver="gesdd", **options):
+        if lapack_driver == "gesdd":
+            raise np.linalg.LinAlgError
+        return np.linalg.svd(matrix, **options)
+
+    monkeypatch.setattr("tnexp.models.gauge.svd", fussy)
+    assert truncated_svd(np.diag([1.0, 2]), 2, 0).values.tolist() == [2, 1]

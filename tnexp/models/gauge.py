@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import get_lapack_funcs
+from scipy.linalg import get_lapack_funcs, svd
 
 
 def right_canonical(cores: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -71,7 +71,10 @@ def truncated_svd(matrix: np.ndarray, most: int, cutoff: float) -> Truncation:
     """Keep the fewest singular values, and at most `most`, whose `error` is within `cutoff`."""
     if not np.isfinite(matrix).all():
         raise np.linalg.LinAlgError("the matrix is not finite")
-    left, values, right = np.linalg.svd(matrix, full_matrices=False)
+    try:
+        left, values, right = svd(matrix, full_matrices=False, check_finite=False)
+    except np.linalg.LinAlgError:  # the fast algorithm fails now and then on clustered values
+        left, values, right = svd(matrix, full_matrices=False, lapack_driver="gesvd")
     tails = np.append(np.cumsum(values[::-1] ** 2)[::-1], 0) / (values @ values or 1)
     kept = min(most, max(1, int((tails[:-1] > cutoff).sum())))
     return Truncation(left[:, :kept], values[:kept], right[:kept], float(tails[kept]))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -18,9 +18,6 @@ from tnexp.training.model import Model
 from tnexp.training.sweeps import Merged, sweep
 from tnexp.training.target import Target
 
-# The share of the passes over which the noise fades. The cutoff applies after them.
-_NOISY = 0.85
-
 
 @dataclass(frozen=True)
 class Schedule:
@@ -32,7 +29,7 @@ class Schedule:
             They let amplitudes change sign, which the likelihood alone never allows.
     cutoff  the share of a pair's squared norm that the last passes may cut to shrink its bond
     polish  L-BFGS steps on the whole chain at the end, to repair what truncation cost
-    taper   above this rank, passes and polish fall as √(taper / rank); 0 keeps them
+    taper   above this rank, polish falls as taper / rank; 0 keeps it
     """
 
     passes: int = 16
@@ -46,6 +43,11 @@ class Schedule:
         if min(self.passes, self.steps) < 1 or min(vars(self).values()) < 0:
             raise InputError("passes and steps must be 1 or more, and the others 0 or more")
 
+    @property
+    def early(self) -> int:
+        """The passes over which the noise fades. The cutoff applies after them."""
+        return int(0.9 * self.passes)
+
 
 class BornLoss:
     """The NLL of complete rows. The other cores are isometries, so Z is the pair's squared norm."""
@@ -56,7 +58,7 @@ class BornLoss:
         self.noise = 0.0
 
     def edge(self) -> np.ndarray:
-        return np.ones((len(self._weights), 1))
+        return np.ones((len(self._weights), 1), np.float32)
 
     def advance(self, environment: np.ndarray, core: np.ndarray, site: int) -> np.ndarray:
         out = np.empty((len(environment), core.shape[2]), core.dtype)
@@ -64,7 +66,8 @@ class BornLoss:
             rows = self._columns[site] == symbol
             out[rows] = environment[rows] @ np.ascontiguousarray(core[:, symbol])
         # A row's scale shifts its log-probability by a constant, which the gradient ignores.
-        lengths = np.sqrt(np.einsum("nb,nb->n", out.view(float), out.view(float)))
+        parts = out.view(out.real.dtype)
+        lengths = np.sqrt(np.einsum("nb,nb->n", parts, parts))
         return out / np.where(lengths > 0, lengths, 1)[:, None]
 
     def improve(self, pair: np.ndarray, left: np.ndarray, right: np.ndarray, site: int) -> Merged:
@@ -76,62 +79,74 @@ class BornLoss:
             # No weight may vanish, or the split would cut its row off for good.
             shapes = weights / weights.min() / self.noise
             weights = self._rng.gamma(shapes) + 0.05 * shapes
-        weights = weights / weights.sum()
+        weights = (weights / weights.sum()).astype(pair.real.dtype)
         ends = np.searchsorted(symbols[order], np.arange(first * second + 1)).tolist()
         groups = [(k, slice(a, b)) for k, (a, b) in enumerate(pairwise(ends)) if a < b]
         shape = (first * second, left.shape[1], right.shape[1])
-        half = np.empty(right.shape, pair.dtype)
+        half, double = np.empty(right.shape, pair.dtype), np.promote_types(pair.dtype, float)
 
         def objective(params: np.ndarray) -> tuple[float, np.ndarray]:
             """A row that truncation has made impossible has no gradient, and is left out here."""
-            matrices, norm = params.view(pair.dtype).reshape(shape), float(params @ params)
+            matrices = params.view(double).reshape(shape).astype(pair.dtype, copy=False)
+            norm = float(params @ params)
             for k, rows in groups:
                 np.matmul(left[rows], matrices[k], out=half[rows])
             amplitudes = np.einsum("nb,nb->n", half, right)
-            amplitudes[amplitudes == 0] = 1
+            amplitudes[np.abs(amplitudes) < 1e-30] = 1
             pulls, gradient = (weights / amplitudes)[:, None] * right, matrices / norm
             for k, rows in groups:
                 gradient[k] -= (left[rows].T @ pulls[rows]).conj()
-            nll = math.log(norm) - 2 * weights @ np.log(np.abs(amplitudes))
-            return nll, 2 * gradient.view(float).ravel()
+            nll = math.log(norm) - 2 * float(weights @ np.log(np.abs(amplitudes), dtype=float))
+            return nll, np.multiply(gradient, 2, dtype=double).view(float).ravel()
 
         blocks = (pair / np.linalg.norm(pair)).reshape(shape[1], shape[0], shape[2]).swapaxes(0, 1)
-        params = np.ascontiguousarray(blocks).view(float).ravel()
+        params = np.ascontiguousarray(blocks, double).view(float).ravel()
         params, _, _ = minimise(objective, params, np.ones(len(params)), self._steps, 0.0)
-        return Merged(params.view(pair.dtype).reshape(shape).swapaxes(0, 1).reshape(pair.shape))
+        blocks = params.view(double).reshape(shape).swapaxes(0, 1)
+        return Merged(blocks.astype(pair.dtype, order="C").reshape(pair.shape))
 
 
 def born_passes(
     start: Chain, rows: Rows, most: int, schedule: Schedule, rng: np.random.Generator
 ) -> Iterator[tuple[Chain, str | None]]:
-    """The chain after each pass, and why the sweeps broke off, if they did."""
-    loss = BornLoss(rows, schedule.steps, rng)
-    # While the rows are still improbable, their share of the norm is below any cutoff.
-    late = (number > _NOISY * schedule.passes for number in range(1, schedule.passes + 1))
-    passes = sweep(
-        right_canonical(start.cores), loss, most, (schedule.cutoff * each for each in late)
-    )
-    for number, (cores, _, failure) in enumerate(passes, 1):
-        yield Chain(start.family, cores), failure
-        # The first passes are quiet: they only have to get away from the start.
-        loss.noise = (
-            schedule.noise * max(0.0, 1 - number / (_NOISY * schedule.passes)) * (number > 2)
-        )
+    """The chain after each pass, and why the sweeps broke off, if they did.
+
+    The early passes cut nothing: while the rows are improbable, their share of the norm is below
+    any cutoff. If they are noisy, single precision is enough for them, and twice as fast.
+    """
+    loss, chain, early = BornLoss(rows, schedule.steps, rng), start, schedule.early
+    double = start.cores[0].dtype
+    single = np.complex64 if start.family.complex else np.float32
+    # The first two passes are quiet: they only have to get away from the start.
+    noises = [schedule.noise * (1 - k / early) * (k > 1) for k in range(early)]
+    phases = [
+        (single if schedule.noise else double, 0.0, noises),
+        (double, schedule.cutoff, [0.0] * (schedule.passes - early)),
+    ]
+    for dtype, cutoff, levels in phases:
+        cores = [core.astype(dtype) for core in right_canonical(chain.cores)]
+        passes = sweep(cores, loss, most, [cutoff] * len(levels))
+        for level in levels:
+            loss.noise = level
+            cores, _, failure = next(passes)
+            chain = Chain(start.family, [core.astype(double) for core in cores])
+            yield chain, failure
+            if failure:
+                return
 
 
 def fit_by_sweeps(
     model: Model, target: Target, schedule: Schedule, rng: np.random.Generator
 ) -> Fit:
     """Sweep from noisy cores of full rank, since bonds grown from rank 1 stall; then polish."""
-    share = min(1.0, math.sqrt(schedule.taper / model.rank)) if schedule.taper else 1.0
-    schedule = replace(schedule, passes=math.ceil(share * schedule.passes))
     bonds = model.family.bonds(target.sizes, model.rank)
     start = moves.random_chain(model.family, target, bonds, 1, rng, 0.1)
     best = Fit(start, math.inf, BUDGET)
     passes = born_passes(start, target.rows, model.rank, schedule, rng)
-    for number, (chain, failure) in enumerate(passes, 1):
-        if failure or number > _NOISY * schedule.passes:
+    for number, (chain, failure) in enumerate(passes):
+        if failure or number >= schedule.early:
             best = best_of(Fit(chain, target.loss(chain), BUDGET), best)
         if failure:
             return best._replace(status=failure)
+    share = min(1.0, schedule.taper / model.rank) if schedule.taper else 1.0
     return lbfgs(best.chain, target, math.ceil(share * schedule.polish), 1e-7)
