@@ -33,7 +33,7 @@ from benchmarks import jax_baseline  # noqa: E402  (JAX sizes its thread pool on
 
 NAMES = ("hmm", "mps_pos", "bm_real", "bm_complex", "lps_real", "lps_complex")
 # JAX gets up to this many evaluations within this many seconds; with under 40, the race is off.
-STEPS, SECONDS = 300, 2.5
+STEPS, SECONDS = 300, 2.0
 
 
 class Watched(Target):

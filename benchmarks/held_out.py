@@ -5,7 +5,6 @@ rows, which favours them. TNEXP_BENCH_TABLES may name a folder of further tables
 """
 
 import os
-import time
 from pathlib import Path
 
 import numpy as np
@@ -25,9 +24,8 @@ def main() -> pd.DataFrame:
         for split in range(5):
             order = np.random.default_rng(split).permutation(len(table.rows))
             test, train = map(table.rows.take, np.split(order, [len(order) // 5]))
-            start = time.perf_counter()
             model = fit_table(table._replace(rows=train), FitOptions())
-            row = {"table": Path(dataset).stem, "seconds": time.perf_counter() - start}
+            row = {"table": Path(dataset).stem}
             columns = list(map(table.codebook.position, model.codebook.names))
             row["fit"] = test.nll(model.chain.log_prob(test.codes[:, columns]))
             for name, graph in ("chow_liu", chow_liu(train)), ("independent", [()] * len(columns)):

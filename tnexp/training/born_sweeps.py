@@ -87,17 +87,17 @@ class BornLoss:
 
         def objective(params: np.ndarray) -> tuple[float, np.ndarray]:
             """A row that truncation has made impossible has no gradient, and is left out here."""
-            matrices = params.view(double).reshape(shape).astype(pair.dtype, copy=False)
-            norm = float(params @ params)
+            length = math.sqrt(params @ params)
+            matrices = (params / length).view(double).reshape(shape).astype(pair.dtype, copy=False)
             for k, rows in groups:
                 np.matmul(left[rows], matrices[k], out=half[rows])
             amplitudes = np.einsum("nb,nb->n", half, right)
             amplitudes[np.abs(amplitudes) < 1e-30] = 1
-            pulls, gradient = (weights / amplitudes)[:, None] * right, matrices / norm
+            pulls, gradient = (weights / amplitudes)[:, None] * right, matrices
             for k, rows in groups:
                 gradient[k] -= (left[rows].T @ pulls[rows]).conj()
-            nll = math.log(norm) - 2 * float(weights @ np.log(np.abs(amplitudes), dtype=float))
-            return nll, np.multiply(gradient, 2, dtype=double).view(float).ravel()
+            nll = -2 * float(weights @ np.log(np.abs(amplitudes), dtype=float))
+            return nll, np.multiply(gradient, 2 / length, dtype=double).view(float).ravel()
 
         blocks = (pair / np.linalg.norm(pair)).reshape(shape[1], shape[0], shape[2]).swapaxes(0, 1)
         params = np.ascontiguousarray(blocks, double).view(float).ravel()
@@ -124,7 +124,9 @@ def born_passes(
         (double, schedule.cutoff, [0.0] * (schedule.passes - early)),
     ]
     for dtype, cutoff, levels in phases:
-        cores = [core.astype(dtype) for core in right_canonical(chain.cores)]
+        # Single precision rounds unused amplitudes to 0, where no gradient can reach them.
+        cores = [core + 1e-8 * rng.standard_normal(core.shape) for core in chain.cores]
+        cores = [core.astype(dtype) for core in right_canonical(cores)]
         passes = sweep(cores, loss, most, [cutoff] * len(levels))
         for level in levels:
             loss.noise = level

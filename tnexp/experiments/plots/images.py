@@ -106,7 +106,7 @@ def classifier_figure(frame: pd.DataFrame, published: pd.DataFrame, held_out: st
                 errors.plot(points["rank"], points["published"], marker="o", mfc="white", **style)
         errors.set(title=plain(name, 40), ylabel="Error", ylim=(0, None))
         errors.yaxis.set_major_formatter(PercentFormatter(1, 0))
-        _rank_axis(errors, rows["rank"])
+        _rank_axis(errors, pd.concat([rows["rank"], known["rank"].dropna()]))
         errors.legend(fontsize=8)
         _bonds(bonds, rows)
     return figure
