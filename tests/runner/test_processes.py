@@ -226,3 +226,8 @@ def test_a_lost_scheduler_ends_the_run(start, cluster):
 
 def test_jobs_do_not_go_with_a_scheduler(small):
     assert "--jobs" in refusal("run", "small", "--jobs", 2, "--scheduler", "tcp://127.0.0.1:1")
+
+
+def test_freshly_compiled_code_gives_the_bits_of_cached_code(start, uninterrupted, tmp_path):
+    finish(start("--jobs", 1, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}))
+    assert numbers().equals(uninterrupted)

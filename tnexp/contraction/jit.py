@@ -14,6 +14,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Sums may be reordered and fused, but infinities and NaN keep their meaning.
 _OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+_INTERNAL: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def _cache_folder() -> str | None:
@@ -36,7 +37,7 @@ _CACHE = _cache_folder()
 
 
 def jit(function: F) -> F:
-    """Compile on first call, release the GIL, and keep the machine code where possible."""
+    """Compile a function that only Python calls. It releases the GIL, and is cached if possible."""
     config: Any = numba.config
     previous, config.CACHE_DIR = config.CACHE_DIR, _CACHE
     try:
@@ -46,9 +47,18 @@ def jit(function: F) -> F:
 
 
 def helper(function: F) -> F:
-    """Compile a function that only compiled code calls. With no Python wrapper it builds faster."""
-    options: Any = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    """Compile a function that only compiled code calls, with strict arithmetic.
+
+    Each caller holds a copy that is optimised again, and which copy runs depends on whether the
+    code came from the cache. Only strict arithmetic gives the same bits in all of them.
+    """
+    options: Any = _OPTIONS | _INTERNAL | {"fastmath": False}
     return cast(F, numba.njit(**options)(function))
+
+
+def inlined(function: F) -> F:
+    """A helper whose sums may be vectorised. It melts into its caller, which must be a `jit`."""
+    return cast(F, numba.njit(forceinline=True, **_OPTIONS, **_INTERNAL)(function))
 
 
 # Numba compiles a callee again for each literal that it is passed. This makes an ordinary int.

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tnexp.contraction.blas import view
-from tnexp.contraction.jit import helper, jit, plain
+from tnexp.contraction.jit import helper, inlined, jit, plain
 from tnexp.contraction.steps import add_to_core, backward, forward, gather, load_operator, scatter
 
 # A row's value: the product of its matrices, its squared modulus, or that summed over terms.
@@ -169,7 +169,7 @@ def _by_leaf(state: np.ndarray, parts: int, sign: float, memory: np.ndarray) -> 
     return out
 
 
-@helper
+@inlined
 def _join(
     states: Any, scales: Any, leaves: np.ndarray, squared: bool, weights: np.ndarray,
     logs: np.ndarray, adjoints: Any,

@@ -49,7 +49,7 @@ class Cluster(Workers):
         with needs_extra("dask", "--scheduler"):
             import distributed
         # Its tracebacks would bury the one line that says what went wrong.
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        logging.disable(logging.ERROR)
         try:
             self._client = distributed.Client(address, timeout=_TIMEOUT, set_as_default=False)
         except (OSError, ValueError) as error:

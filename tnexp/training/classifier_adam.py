@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from tnexp.contraction.jit import jit
+from tnexp.contraction.jit import helper, jit
 from tnexp.contraction.threads import spread
 from tnexp.errors import RunError
 
@@ -119,7 +119,7 @@ def train(
             rate = _RATE * scale * schedule * math.sqrt(1 - 0.99 ** (step + 1))
             halves = zip(sides, inputs, tapes, pulls, moments, (rate, rate), strict=True)
             each(lambda args: _backward(*args), list(halves))
-            _adam(top.ravel(), slope.ravel(), top_moments, rate)
+            _update(top.ravel(), slope.ravel(), top_moments, rate)
     return Halves(sides, top)
 
 
@@ -163,6 +163,11 @@ def _backward(
 
 
 @jit
+def _update(weights: np.ndarray, gradient: np.ndarray, moments: np.ndarray, rate: float) -> None:
+    _adam(weights, gradient, moments, rate)
+
+
+@helper
 def _adam(weights: np.ndarray, gradient: np.ndarray, moments: np.ndarray, rate: float) -> None:
     single = np.float32
     for k in range(len(weights)):

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tnexp.contraction.blas import view
-from tnexp.contraction.jit import helper, jit
+from tnexp.contraction.jit import inlined, jit
 from tnexp.models.chain import Chain
 from tnexp.models.gauge import stochastic
 from tnexp.training.fit import BUDGET, CONVERGED, EXACT, Fit
@@ -52,15 +52,15 @@ def em_steps(
         loss, gradient = objective(params, normalised=True)
         if params is plain or loss <= best[1]:
             best, previous = (params, loss), plain
-            params = plain = _maximise(params, gradient, prior, shapes, hidden)
+            params = plain = normalise_counts(_counts(params, gradient, prior), shapes, hidden)
             if momentum:
-                params = _extrapolate(plain, previous, shapes, hidden)
+                params = normalise_counts(_extrapolated(plain, previous), shapes, hidden)
         else:
             params = plain
         yield best
 
 
-@helper
+@inlined
 def _normalise(counts: np.ndarray, hidden: bool, emissions: np.ndarray) -> None:
     """Turn one site's counts (left, symbol, right) into P(symbol, right | left), in place.
 
@@ -107,19 +107,17 @@ def normalise_counts(counts: np.ndarray, shapes: np.ndarray, hidden: bool) -> np
 
 
 @jit
-def _maximise(
-    params: np.ndarray, gradient: np.ndarray, prior: np.ndarray, shapes: np.ndarray, hidden: bool
-) -> np.ndarray:
-    """The M-step. `gradient` is that of the NLL's data term, so it is negative."""
+def _counts(params: np.ndarray, gradient: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """`gradient` is that of the NLL's data term, so it is negative."""
     counts = np.empty(len(params))
     for k in range(len(params)):
         counts[k] = prior[k] - params[k] * gradient[k]
-    return normalise_counts(counts, shapes, hidden)
+    return counts
 
 
 @jit
-def _extrapolate(new: np.ndarray, old: np.ndarray, shapes: np.ndarray, hidden: bool) -> np.ndarray:
+def _extrapolated(new: np.ndarray, old: np.ndarray) -> np.ndarray:
     ahead = np.empty(len(new))
     for k in range(len(new)):
         ahead[k] = new[k] * min(2.0, max(0.5, new[k] / (old[k] + _NEGLIGIBLE)))
-    return normalise_counts(ahead, shapes, hidden)
+    return ahead

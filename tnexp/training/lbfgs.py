@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tnexp.contraction.jit import helper, jit
+from tnexp.contraction.jit import inlined, jit
 from tnexp.models.chain import Chain
 from tnexp.models.gauge import schmidt_form
 from tnexp.training.fit import BUDGET, CONVERGED, EXACT, STALLED, Fit
@@ -107,7 +107,7 @@ def minimise(
     return x, loss, BUDGET
 
 
-@helper
+@inlined
 def _dot(a: np.ndarray, b: np.ndarray) -> float:
     total = np.float32(0.0)
     for k in range(len(a)):
@@ -115,7 +115,7 @@ def _dot(a: np.ndarray, b: np.ndarray) -> float:
     return float(total)
 
 
-@helper
+@inlined
 def _add(factor: float, a: np.ndarray, out: np.ndarray) -> None:
     single = np.float32(factor)
     for k in range(len(a)):
