@@ -7,7 +7,7 @@ import pandas as pd
 
 from benchmarks.tools import command, generated_file
 
-SHAPES = ((100_000, 100), (1_000_000, 100), (1000, 1000), (1000, 10_000))
+SHAPES = ((1000, 1000), (100_000, 100), (1000, 10_000), (1_000_000, 100))
 
 
 def main() -> pd.DataFrame:

@@ -64,6 +64,7 @@ def process(*args: object, cwd: Path) -> dict[str, float]:
     if done.returncode:
         sys.exit(done.stderr.decode())
     peak = (cwd / "status").read_text().split("VmHWM:")[1].split()[0]
+    print(f"{seconds:.2f} s, {int(peak) // 1024} MB:", *args[1:], file=sys.stderr)
     return {"seconds": seconds, "peak_mb": int(peak) / 1024}
 
 
