@@ -144,3 +144,14 @@ def test_a_long_chain_is_swept(name, plain):
     model = fit(codes, model=name, rank=2, plain=plain, effort=0.3 if plain else 0.02)
     assert model.fitted_.training["method"] == "sweeps"
     assert -model.score(codes) < 110 * 0.36  # the truth is 0.33 a column
+
+
+def test_scoring_in_pieces_keeps_order_row_names_and_weights(monkeypatch):
+    monkeypatch.setattr("tnexp.models.answers._PIECE", 1)
+    model, long = fit(FRAME.assign(w=2), weight="w"), pd.concat([FRAME] * 30, ignore_index=True)
+    logs = model.score_samples(FRAME)
+    np.testing.assert_allclose(model.score_samples(long), np.tile(logs, 30))
+    assert model.score(FRAME[:2].assign(W=[1, 3])) == pytest.approx((logs[0] + 3 * logs[1]) / 4)
+    long.loc[8500, "c"] = "novel"
+    with pytest.raises(ValueError, match="'c', row 8500"):
+        model.score(long)

@@ -114,7 +114,7 @@ def score(
     options.check_output(per_row, model, table)
     scorer, codebook = load_scorer(model)
     frame = tables.read(table, reading, codebook.names)
-    logs = scorer.log_prob(answers.encode(codebook, frame, unseen))
+    logs = answers.log_probabilities(scorer.log_prob, codebook, frame, unseen)
     nll, impossible = mean_nll(logs, answers.weights_of(codebook, frame)), logs == -math.inf
     if impossible.any():
         say(

@@ -118,16 +118,16 @@ class DensityModel(DensityMixin, BaseEstimator):
 
     def score_samples(self, X: Any) -> np.ndarray:
         """The log-probability of each row in nats, with its missing cells summed out."""
-        text = as_text(self._frame(X))
-        return answers.log_probabilities(self.fitted_, text, self.unseen)
+        frame, fitted = self._frame(X), self.fitted_
+        return answers.log_probabilities(fitted.chain.log_prob, fitted.codebook, frame, self.unseen)
 
     def score(self, X: Any, y: None = None, sample_weight: Any = None) -> float:
         """The mean log-probability per row, which is -NLL: higher is better."""
-        text = as_text(self._frame(X))
-        logs = answers.log_probabilities(self.fitted_, text, self.unseen)
-        return -mean_nll(
-            logs, _weighted(answers.weights_of(self.fitted_.codebook, text), sample_weight)
+        logs, weights = (
+            self.score_samples(X),
+            answers.weights_of(self.fitted_.codebook, self._frame(X)),
         )
+        return -mean_nll(logs, _weighted(weights, sample_weight))
 
     def marginal(self, columns: Any, given: Mapping[Any, Any] | None = None) -> pd.DataFrame:
         """The `probability` of each combination of the columns' labels, given others' labels."""

@@ -43,7 +43,7 @@ def fit_table(table: Table, options: FitOptions) -> LabelledChain:
         else:
             require_room([options.with_defaults("hmm", 2)], rows)
             chain, order, facts = fit_validated(rows, folds_of(rows, rng), options, rng)
-        nll = rows.nll(chain.log_prob(rows.codes[:, order]))
+        nll = table.rows.nll(chain.log_prob(table.rows.codes[:, order]))
     facts = {
         "plain": bool(options.plain),
         "seed": options.seed,

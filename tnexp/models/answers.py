@@ -3,21 +3,22 @@
 The commands and the estimator both call these. Tables come and go as text (`data/text.py`).
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tnexp.data.codebook import Codebook
+from tnexp.data.codebook import Codebook, find_column
 from tnexp.data.rows import MISSING
 from tnexp.data.table import read_weights
-from tnexp.data.text import text_column
+from tnexp.data.text import as_text, check_names, label_of, text_column
 from tnexp.errors import InputError, unknown
 from tnexp.models import queries, sampling
 from tnexp.models.labelled import LabelledChain
 
 UNSEEN = ("error", "missing")
+_PIECE = 2**21  # cells
 
 
 def encode(codebook: Codebook, frame: pd.DataFrame, unseen: str) -> np.ndarray:
@@ -28,13 +29,27 @@ def encode(codebook: Codebook, frame: pd.DataFrame, unseen: str) -> np.ndarray:
 
 def weights_of(codebook: Codebook, frame: pd.DataFrame) -> np.ndarray:
     """The model's weight column, if it has one and the table has it too; else 1 for each row."""
-    name = codebook.weight
-    found = [c for c in frame.columns if name and c.casefold() == name.casefold()]
-    return read_weights(frame, name if name in found else next(iter(found), None))
+    name, names = codebook.weight, list(map(label_of, frame.columns))
+    if name is None or name.casefold() not in map(str.casefold, names):
+        return read_weights(frame, None)
+    name = find_column(name, names)
+    return read_weights(as_text(frame.iloc[:, [names.index(name)]]), name)
 
 
-def log_probabilities(model: LabelledChain, frame: pd.DataFrame, unseen: str) -> np.ndarray:
-    return model.chain.log_prob(encode(model.codebook, frame, unseen))
+def log_probabilities(
+    log_prob: Callable[[np.ndarray], np.ndarray],
+    codebook: Codebook,
+    frame: pd.DataFrame,
+    unseen: str,
+) -> np.ndarray:
+    """For any DataFrame, taken a piece at a time so that memory hardly grows with its rows."""
+    frame = frame.set_axis(check_names(list(map(label_of, frame.columns))), axis=1)
+    frame, logs = frame[codebook.match(frame)], np.empty(len(frame))
+    step = max(4096, _PIECE // len(codebook.columns))
+    for start in range(0, len(frame), step):
+        piece = as_text(frame.iloc[start : start + step])
+        logs[start : start + step] = log_prob(encode(codebook, piece, unseen))
+    return logs
 
 
 def _labelled(codebook: Codebook, sites: Sequence[int], codes: np.ndarray) -> pd.DataFrame:
