@@ -32,7 +32,7 @@ regression: $(VENV)/.installed ## Recompute Figure 4 and a few tensors in an emp
 	$(BIN)/tnexp check fig4 fig3 --out "$$out"
 
 reference: $(VENV)/.installed ## Rewrite the recorded numbers, after a deliberate change to the search
-	$(BIN)/python -m tnexp.experiments.reference build/reference $(NAMES)
+	$(BIN)/python -m tnexp.experiments.record build/reference $(NAMES)
 
 bench: $(BENCH)/.installed ## PARTS may name some of: against_jax held_out commands scaling runner
 	$(BENCH)/bin/python -m benchmarks $(PARTS)
@@ -43,7 +43,7 @@ pins: $(VENV)/.installed-dev ## Rewrite constraints.txt with the newest versions
 		--upgrade --no-header --no-annotate --quiet -o constraints.txt
 
 clean: ## Forget the stored cells and models
-	rm -rf results/cells results/models build
+	rm -rf results/cells results/models results/errors build
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

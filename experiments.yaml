@@ -31,14 +31,15 @@ fig3:
   ranks: 1-19 # binary8 stops at 15
   purification: 2
   expect: [paper, reference]
-  # Here `tolerance` and `slack` are shares of the KL, and a KL below `near` gets `retries`.
+  # Here `tolerance` and `slack` are shares of the KL. A KL below `near` gets `retries` and `pursuits`.
   search:
-    default: {starts: 4, growths: 1, kicks: 0, screen: 2000, polish: 3000, tolerance: 1e-3, retries: 3, near: 1e-3}
-    mps_real: {starts: 1, retries: 0}
+    default: {starts: 4, growths: 1, kicks: 0, screen: 2000, polish: 3000, tolerance: 1e-3, near: 1e-3}
+    mps_real: {starts: 1}
     mps_pos: {starts: 2, kicks: 8, screen: 100, polish: 1000, retries: 4}
-    bm_real: {starts: 1, retries: 0}
-    lps_real: {starts: 2, kicks: 5, slack: 1, retries: 24, near: 4e-4}
-    lps_complex: {starts: 4}
+    bm_real: {starts: 1}
+    bm_complex: {pursuits: 1}
+    lps_real: {starts: 2, kicks: 5, slack: 1, pursuits: 120}
+    lps_complex: {pursuits: 600, near: 2e-3}
 
 fig4_deep:
   extends: fig4
@@ -54,11 +55,11 @@ fig4_deep:
 
 fig4_sgd:
   extends: fig4
-  description: Figure 4 by the paper's own training, shortened
+  description: Figure 4 by the paper's own training, dropping the worse runs early
   trainer: sgd
   ranks: [2, 4, 8, 12]
-  protocol: {batch: 20, pilot: 400, steps: 8000, starts: 3, hmm_starts: 10}
-  expect: []
+  protocol: {pilot: 300}
+  expect: [near paper]
 
 baselines_pomegranate:
   extends: fig4

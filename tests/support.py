@@ -97,5 +97,5 @@ def refusal(*args):
 def spawn(*args, **options):
     """Start a command as a process of its own."""
     command = [sys.executable, "-m", "tnexp", *map(str, args)]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
     return subprocess.Popen(command, **pipes | options)

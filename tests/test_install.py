@@ -7,6 +7,7 @@ import zipfile
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from support import spawn
 
@@ -54,11 +55,26 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
+def compiled_answer(cache):
+    code = (
+        "import numpy as np; from tnexp.contraction.trees import _grow, build_trees;"
+        "print(build_trees(np.eye(2, dtype=int), np.array([2, 2])).bounds[:, -1].sum(),"
+        " 'cached' if _grow.stats.cache_hits else 'compiled')"
+    )
+    env = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
+    return subprocess.check_output([sys.executable, "-c", code], env=env, text=True).strip()
+
+
 def test_compiled_code_runs_where_no_cache_can_be_written(tmp_path):
     (tmp_path / "file").touch()
-    code = (
-        "import numpy as np; from tnexp.contraction.trees import build_trees;"
-        "print(build_trees(np.eye(2, dtype=int), np.array([2, 2])).bounds[:, -1].sum())"
-    )
-    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "file")}
-    assert subprocess.check_output([sys.executable, "-c", code], env=env, text=True) == "4\n"
+    assert compiled_answer(tmp_path / "file") == "4 compiled"
+
+
+@pytest.mark.parametrize("ending", ["nbi", "nbc"])
+def test_a_truncated_cache_is_compiled_again_and_mended(tmp_path, ending):
+    compiled_answer(tmp_path)
+    (path,) = tmp_path.rglob(f"*.{ending}")
+    for share in (0, 0.5):
+        os.truncate(path, int(share * path.stat().st_size))
+        assert compiled_answer(tmp_path) == "4 compiled"
+    assert compiled_answer(tmp_path) == "4 cached"

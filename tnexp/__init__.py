@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from tnexp.estimators.classifier import MPSClassifier
     from tnexp.estimators.density import DensityModel
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = ["DensityModel", "MPSClassifier", "load"]
 
 _MODULES = {"DensityModel": "density", "MPSClassifier": "classifier"}

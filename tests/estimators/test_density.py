@@ -12,7 +12,11 @@ from tnexp.contraction.threads import one_core
 from tnexp.data.registry import original
 from tnexp.estimators.dependence import chow_liu
 from tnexp.estimators.network import Network
-from tnexp.training import methods
+from tnexp.estimators.selection import Fold, Recipe, try_recipe
+from tnexp.models.chain import Chain
+from tnexp.models.families import FAMILIES
+from tnexp.training import methods, smoothed
+from tnexp.training.model import Model
 
 from support import TABLE_NAMES, entropy, joint, make_rows, markov_codes
 
@@ -58,6 +62,31 @@ def test_tiny_tables(rows, options):
     model = fit(pd.DataFrame(rows), **options)
     assert np.isfinite(model.score_samples(pd.DataFrame(rows))).all()
     assert model.marginal(0)["probability"].sum() == pytest.approx(1)
+
+
+def test_validation_is_claimed_only_where_rows_were_set_aside():
+    few, enough = ("\n".join(fit(FRAME[:count]).fitted_.report()) for count in (4, 300))
+    assert "validation" not in few
+    assert "not validated" in few
+    assert "validation NLL" in enough
+
+
+@pytest.mark.parametrize(
+    ("shares", "status"),
+    [
+        ([0.5, 0.6, 0.7, 0.6, 0.8], "stopped by validation"),
+        ([0.5, 0.7, 0.6], "stopped by validation"),
+        ([0.5, 0.6, 0.7], "converged"),
+        (np.linspace(0.5, 0.9, 9), "step budget"),
+        (np.linspace(0.5, 0.9, 10), "step budget"),
+    ],
+)
+def test_the_status_says_what_ended_the_training(monkeypatch, shares, status):
+    """Stage k gives the validation row a probability of `shares[k]`."""
+    cores = (np.reshape([share, 1 - share], (1, 2, 1, 1)) for share in shares)
+    monkeypatch.setattr(smoothed, "stages", lambda *_: (Chain(FAMILIES["hmm"], [c]) for c in cores))
+    fold = Fold(make_rows([[0], [1]]), make_rows([[0]], [2]))
+    assert try_recipe(Recipe(Model("hmm", 1), (0,)), [fold], 1, 0).status == status
 
 
 def test_the_default_beats_a_tree_on_unseen_rows_and_reorders_the_chain():

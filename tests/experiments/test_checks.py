@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from tnexp.data.registry import load_dataset
+from tnexp.experiments.published import numbers
 from tnexp.models.labelled import LabelledChain
 from tnexp.runner.results import read_result, write_result
 
@@ -28,10 +29,21 @@ def check_changed(name, where, change, status=1):
     return tnexp("check", name, status=status).stdout
 
 
-def test_the_committed_results_pass():
-    output = "".join(check_changed(name, "seed < 0", None, status=0) for name in ("fig3", "fig4"))
-    assert "of 432 points" in output
-    assert "204 of 204 means" in output
+def test_the_summary_lines_count_what_holds():
+    rows = read_result(ROOT / "results/fig4.parquet").frame.dropna(subset="rank")
+    rows = rows.merge(numbers("paper_fig4"), on=["dataset", "model", "rank"])
+    gains = rows["nll_y"] - rows["nll_x"]
+    output = check_changed("fig4", "seed < 0", None, status=0)
+    assert f"of 432 points, {(gains >= 0).sum()} are at or below the paper's value" in output
+    assert f"{(gains < 0).sum()} are above it by no more than" in output
+    assert f"is {gains.mean():.3f} nats, or {gains[rows['rank'] > 1].mean():.3f} without" in output
+
+    first = "shape == 'binary8' and model == 'lps_real' and rank == 6"
+    unsolved = read_result(ROOT / "results/fig3.parquet").frame.query(f"{first} and kl > 1e-12")
+    where = f"{first} and instance == {unsolved['instance'].min() if len(unsolved) else 0}"
+    output = check_changed("fig3", where, lambda kl: 5e-6, status=0)
+    assert "lps_real/6: log10 of the mean KL is -" in output
+    assert "at 70 of the 71 points where the paper is exact" in output
 
 
 @pytest.mark.parametrize(
@@ -41,8 +53,8 @@ def test_the_committed_results_pass():
         ("model == 'hmm' and rank == 12", lambda v: v + 1, "lies above hmm/11"),
         ("model == 'lps_complex' and rank == 12", lambda v: v + 0.03, "lies above bm_complex/12"),
         ("model == 'hmm' and rank == 1", lambda v: v + 0.2, "is above the paper's"),
-        ("model == 'lps_complex' and rank == 12", lambda v: v - 0.5, "the reference is"),
-        ("model == 'hmm' and rank > 1", lambda v: v + 0.04, "hmm: on average"),
+        ("model == 'lps_complex' and rank == 12", lambda v: v - 0.5, "below the reference"),
+        ("model == 'hmm' and rank > 1", lambda v: v + 0.04, "differs: hmm, in the mean of 66"),
         ("rank > 1", lambda v: v + 0.05, "below 0.12"),
         ("rank == 7", lambda v: v * np.nan, "not a number"),
         ("rank == 7", None, "36 of its 438 rows are missing"),
@@ -53,20 +65,19 @@ def test_a_wrong_figure_4_fails(where, change, message):
 
 
 @pytest.mark.parametrize(
-    ("where", "change", "message"),
+    ("where", "factor", "message"),
     [
-        ("instance == 3 and model == 'bm_real' and rank == 2", lambda v: v * 0.5, "/3/bm_real/2"),
-        ("model == 'mps_pos' and rank == 14", lambda v: v * 2, "the paper has -2.12"),
-        ("model == 'bm_complex' and rank == 7 and instance < 20", lambda v: v + 1e-9, "60% of"),
-        (
-            "model == 'bm_complex' and rank == 8 and instance == 0",
-            lambda v: v + 1e-9,
-            "bm_complex/8",
-        ),
+        ("instance == 3 and model == 'mps_real' and rank == 15", 0.9, "3/binary8/mps_real/15: "),
+        ("model == 'bm_real' and rank == 4", 0.98, "bm_real/4, in the mean of 50"),
+        ("model == 'lps_real' and rank == 5", 1.15, "lps_real/5, in the mean of 50"),
+        ("model == 'mps_pos' and rank == 14", 2, "the paper's -2.12"),
+        ("model == 'lps_complex' and rank == 5 and instance == 0", 1e6, "1 of 50 tensors are not"),
+        ("model == 'bm_complex' and rank == 8 and instance == 0", 1e6, "bm_complex/8"),
+        ("shape == 'binary8' and model == 'lps_real' and rank == 6 and instance < 3", 1e8, "2 may"),
     ],
 )
-def test_a_wrong_figure_3_fails(where, change, message):
-    assert message in check_changed("fig3", where, change)
+def test_a_wrong_figure_3_fails(where, factor, message):
+    assert message in check_changed("fig3", where, lambda kl: factor * kl)
 
 
 def test_a_worse_optimiser_fails_where_the_real_one_passes():
@@ -89,7 +100,7 @@ def test_a_worse_optimiser_fails_where_the_real_one_passes():
         assert -chain.log_prob(codes).mean() == pytest.approx(row.nll, abs=1e-12)
 
     tnexp("run", *part, "--set", "search.hmm.kicks=0", "--set", "search.mps_pos.kicks=0")
-    assert "above the reference" in tnexp("check", status=1).stdout
+    assert "above the reference" in tnexp("check", "fig4", status=1).stdout
 
 
 def test_a_few_tensors_are_judged_by_the_reference_alone():
@@ -100,4 +111,4 @@ def test_a_few_tensors_are_judged_by_the_reference_alone():
     assert frame.loc[("binary8", "lps_complex", 3), "n_params"] == 4 * (2 * 2 * 3 + 6 * 2 * 9)
 
     tnexp("run", *part, "--set", "search.default.screen=3", "--set", "search.default.polish=3")
-    assert "the reference is" in tnexp("check", status=1).stdout
+    assert "above the reference" in tnexp("check", "fig3", status=1).stdout

@@ -1,7 +1,6 @@
 """The experiments that need downloads, at a small size on generated data."""
 
 import gzip
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +8,9 @@ import pandas as pd
 import pytest
 
 import tnexp as library
-from tnexp.experiments.work.images import pooled
-from tnexp.runner.results import read_result, write_result
+from tnexp.experiments.image_classifier.work import pooled
 
 from support import entropy, markov_codes, refusal, tnexp
-
-ROOT = Path(__file__).parents[2]
 
 
 def run(name, *settings):
@@ -52,7 +48,16 @@ def test_born_machines_on_images():
         *(frame[key][0].split() for key in ("originals", "completions")), strict=True
     ):
         assert original[18:] == completed[18:]
+    assert set(frame["originals"]) == {" ".join("".join(map(str, i)) for i in images[40:50])}
     assert run("bars_stripes", "ranks=32")["nll"].item() == pytest.approx(np.log(30), abs=1e-3)
+
+
+def test_an_image_that_the_model_rules_out_is_shown_all_the_same():
+    images = markov_codes(40, 16, 2)
+    images[:, -1] = np.arange(40) == 31  # only the second test image has this pixel
+    np.savez("toy.npz", data=images[:30], data_test=images[30:])
+    (row,) = run("mnist_born", "datasets=[toy.npz]", "ranks=1").itertuples()
+    assert [image.startswith("4" * 8) for image in row.completions.split()[:3]] == [0, 1, 0]
 
 
 @pytest.mark.parametrize("name", ["mnist_classifier", "fashion_classifier"])
@@ -81,26 +86,3 @@ def test_pooling_and_shifting():
 
 def test_an_unknown_data_set_gets_the_valid_names():
     assert "nltcs" in refusal("run", "debd", "--set", "datasets=[nltsc]")
-
-
-@pytest.mark.parametrize(
-    ("name", "column", "by"),
-    [
-        ("debd", "test_nll", 1),
-        ("mnist_born", "nll", 9),
-        ("bars_stripes", "nll", 0.01),
-        ("mnist_classifier", "test_error", 0.02),
-        ("fashion_classifier", "test_error", 0.03),
-        ("fig4_deep", "nll", 0.01),
-        ("baselines_pomegranate", "nll", 0.1),
-        ("separations", "kl", 1e-9),
-    ],
-)
-def test_the_committed_result_passes_and_a_worse_one_fails(name, column, by):
-    Path("results").mkdir()
-    path = Path(shutil.copy(ROOT / "results" / f"{name}.parquet", "results"))
-    tnexp("check")
-    result = read_result(path)
-    result.frame[column] += by
-    write_result(result, path)
-    assert "differs" in tnexp("check", status=1).stdout

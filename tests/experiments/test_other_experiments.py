@@ -1,12 +1,17 @@
 import itertools
+import re
 import shutil
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from tnexp.experiments.witnesses import CHAINS, MATRICES, witness
+from tnexp.data.registry import load_dataset
+from tnexp.estimators import selection
+from tnexp.experiments.separations.witnesses import CHAINS, MATRICES, witness
+from tnexp.models.labelled import LabelledChain
 from tnexp.runner.results import read_result, write_result
 
 from support import joint, tnexp
@@ -40,7 +45,11 @@ def test_the_real_born_bounds_hold_for_every_choice_of_signs(name, size):
         ("separations", ["witnesses=[distance,B]", "sizes=2", "ranks=1-2"], 13),
         (
             "fig4_sgd",
-            ["datasets=flare", "ranks=2", "protocol={steps: 50, pilot: 10, hmm_starts: 1}"],
+            [
+                "datasets=flare",
+                "ranks=2",
+                "protocol={steps: 400, pilot: 20, starts: 1}",
+            ],
             7,
         ),
         (
@@ -55,6 +64,43 @@ def test_each_runs_plots_and_passes_its_check(name, settings, rows):
     assert len(pd.read_parquet(f"results/{name}.parquet")) == rows
     assert Path(f"figures/{name}.png").exists()
     assert f"{name}: ok" in tnexp("check").stdout
+
+
+def test_each_model_picks_its_own_column_order(monkeypatch):
+    real, tried = selection.try_recipe, defaultdict(dict)
+
+    def watched(recipe, *args):
+        trial = real(recipe, *args)
+        tried[recipe.model.name].setdefault(recipe.order, trial.nll)
+        return trial
+
+    monkeypatch.setattr(selection, "try_recipe", watched)
+    settings = ["datasets=votes", "ranks=2", "splits=1", "models=[bm_real,lps_real]", "effort=1e-9"]
+    tnexp("run", "generalization", "--jobs", 1, "--no-plot", *(f"--set={s}" for s in settings))
+    assert set(tried) == {"bm_real", "lps_real"}
+    names = load_dataset("votes").codebook.names
+    for row in pd.read_parquet("results/generalization.parquet").itertuples():
+        order = tuple(map(names.index, LabelledChain.load(Path(row.model_file)).codebook.names))
+        assert len(tried[row.model]) == 3
+        assert order == min(tried[row.model], key=tried[row.model].get)
+
+
+def test_a_result_from_before_ranges_and_limits_still_opens():
+    tnexp("run", "bars_stripes", "--jobs", 1, "--no-plot", "--set", "ranks=16")
+    frame, meta = result = read_result(path := Path("results/bars_stripes.parquet"))
+    del meta["ranges"]
+    frame["rank"] = 10**5
+    meta["settings"]["ranks"] = meta["whole_settings"]["ranks"] = [10**5]
+    write_result(result, path, force=True)
+    assert "does not record the range" in tnexp("check").stdout
+    tnexp("plot")
+    assert Path("figures/bars_stripes.png").exists()
+
+
+def test_no_claim_averages_over_ranks():
+    """Each is counted on 2 or 6 data sets, for each rank above 1 and each of its models."""
+    totals = re.findall(r"\*\* \| \d+ of (\d+)", (ROOT / "results/claims.md").read_text())
+    assert [int(totals[k]) for k in (0, 2, 3, 4)] == [(18 + 14) * 3, 66, 66 * 4, 6 * 6 * 2]
 
 
 def test_the_committed_report_follows_from_the_committed_results():

@@ -4,7 +4,6 @@ import json
 import os
 import random
 import re
-import resource
 import shutil
 import signal
 import subprocess
@@ -20,6 +19,8 @@ import pytest
 from tnexp.files import PACKAGE
 
 from support import refusal, spawn, tnexp
+
+resource = pytest.importorskip("resource", reason="these tests need POSIX signals")
 
 CELLS = 120
 CONFIG = """
@@ -115,6 +116,30 @@ def test_ctrl_c(start, uninterrupted, jobs):
     assert numbers().equals(uninterrupted)
 
 
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_sigterm_ends_with_one_line(start, uninterrupted, send):
+    process = start()
+    wait_until(stored)
+    send(process.pid, signal.SIGTERM)
+    output = finish(process, 143)
+    assert output.endswith("Error: interrupted; finished work is kept\n")
+    assert "warn" not in output.lower()
+    finish(start())
+    assert numbers().equals(uninterrupted)
+
+
+def test_ctrl_c_in_fit_claims_nothing():
+    tnexp("fetch-data")
+    process = spawn(
+        "fit", "datasets/biofam.csv", "-o", "m.npz", "--effort", 100,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )  # fmt: skip
+    assert "rows" in process.stderr.readline()
+    process.send_signal(signal.SIGINT)
+    assert finish(process, 130).endswith("Error: interrupted\n")
+    assert not Path("m.npz").exists()
+
+
 def test_a_killed_worker_is_replaced(start, uninterrupted):
     process = start()
     wait_until(stored)
@@ -159,17 +184,16 @@ def cluster(tmp_path):
         processes.append(subprocess.Popen(command, cwd=folder, env=os.environ | env, **quiet))
         return processes[-1]
 
-    def worker(name, **env):
+    def worker(name, *args, **env):
         from distributed import Client
 
         process = dask(
-            name, "worker", address, "--name", name, "--nthreads", "1", "--no-nanny", **env
+            name, "worker", address, "--name", name, "--nthreads", "1", "--no-nanny", *args, **env
         )
         with Client(address) as client:
             wait_until(
                 lambda: (
-                    name
-                    in client.run(lambda dask_worker: dask_worker.name, on_error="ignore").values()
+                    name in [each["name"] for each in client.scheduler_info()["workers"].values()]
                 )
             )
         return process
@@ -211,6 +235,28 @@ def test_a_worker_with_another_version_is_refused_by_name(start, cluster, tmp_pa
     process = process if late else start("--scheduler", address)
     assert re.search("worker stale .* has tnexp at 0.0.1", finish(process, 1))
     assert not stored()
+
+
+OTHER_PYTHON = """
+import os, cloudpickle.cloudpickle as cloudpickle, distributed.versions as versions
+import tnexp.runner.cluster
+tnexp.runner.cluster._PYTHON = "3.99"
+versions.get_system_info = lambda real=versions.get_system_info: real() | {"python": "3.99.0"}
+cloudpickle._make_function = lambda *_: os.abort()  # as another Python's bytecode would
+"""
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_a_worker_on_another_python_is_refused_and_survives(start, cluster, tmp_path, late):
+    address, worker, _ = cluster
+    (preload := tmp_path / "other_python.py").write_text(OTHER_PYTHON)
+    if late:
+        process = start("--scheduler", address)
+        wait_until(lambda: "no workers yet" in process.stderr.readline())
+    other = worker("other", "--preload", str(preload))
+    process = process if late else start("--scheduler", address)
+    assert re.search("worker other .* has Python at 3.99, but this", finish(process, 1))
+    assert (stored(), other.poll()) == ({}, None)
 
 
 def test_a_lost_scheduler_ends_the_run(start, cluster):

@@ -2,13 +2,15 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from tnexp.experiments.work import tables
+from tnexp.experiments.likelihood import work
+from tnexp.files import PACKAGE
 from tnexp.runner import cells
 
 from support import QUICK, refusal, tnexp
@@ -97,8 +99,59 @@ def test_a_narrowed_run_leaves_the_whole_result_alone():
     assert len(numbers()) == 3
 
 
+def test_another_seed_goes_beside_the_result():
+    run()
+    first = Path("results/small.parquet").read_bytes()
+    for seed in (1, 2, 1):
+        assert "has another seed" in tnexp("run", "small", "--no-plot", "--seed", seed).stderr
+    assert Path("results/small.parquet").read_bytes() == first
+    seeds = [numbers(path.stem)["seed"][0] for path in Path("results").glob("*.parquet")]
+    assert sorted(seeds) == [0, 1, 2]
+
+
+def test_other_settings_or_data_take_the_name_and_the_old_result_is_kept():
+    run()
+    kept = {Path("results/small.parquet").read_bytes()}
+    run("--set", "search.hmm.kicks=2")
+    kept.add(Path("results/small.parquet").read_bytes())
+    assert "from other settings" in tnexp("list").stdout
+    path = Path("datasets/flare.csv")
+    path.write_text(path.read_text().replace("\nD,", "\nC,", 1))
+    run("--set", "search.hmm.kicks=2")
+    run("--set", "search.hmm.kicks=2", "--set", "ranks=1-4", "--set", "description=more")
+    assert {path.read_bytes() for path in Path("results").glob("small-*")} == kept
+    assert len(numbers()) == 9
+
+
+def test_all_code_but_presentation_is_in_the_key(tmp_path):
+    copy = shutil.copytree(PACKAGE, tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__"))
+    assert all(list(copy.glob(pattern)) for pattern in cells.PRESENTATION)
+    for name, counts in [
+        ("data/splits.py", True),
+        ("data/benchmarks.py", True),
+        ("experiments/holdout/experiment.py", True),
+        ("runner/cells.py", True),
+        ("new.py", True),
+        ("experiments/holdout/plot.py", False),
+        ("cli/using.py", False),
+    ]:
+        before = cells.source_hash(copy)
+        with (copy / name).open("a") as stream:
+            stream.write("edited = True\n")
+        assert (cells.source_hash(copy) != before) == counts, name
+
+
+@pytest.mark.parametrize("what", ["source", "numba"])
+def test_a_result_of_other_code_is_called_so(monkeypatch, what):
+    run()
+    assert "other code" not in tnexp("list").stdout + tnexp("check").stdout
+    monkeypatch.setitem(cells.numerics(), what, "newer")
+    assert "result whole, from other code" in tnexp("list").stdout
+    assert re.search(rf"made by other code \({what} .*, now newer\)", tnexp("check").stdout)
+
+
 def test_failures_are_all_shown_and_the_rest_is_kept(monkeypatch):
-    real = tables.search
+    real = work.search
 
     def flaky(model, *args):
         if model in [("hmm", 3, 1), ("bm_real", 2, 1)]:
@@ -106,13 +159,17 @@ def test_failures_are_all_shown_and_the_rest_is_kept(monkeypatch):
         return real(model, *args)
 
     with monkeypatch.context() as patch:
-        patch.setattr(tables, "search", flaky)
+        patch.setattr(work, "search", flaky)
         output = tnexp("run", "small", "--jobs", 1, status=1).stderr
     assert output.count("ArithmeticError: no luck") == 2
     assert "skipped (flare/bm_real/3)" in output
     assert len(numbers()) == 4
     assert "3 of its 7 rows are missing" in tnexp("check", status=1).stdout
+    errors = [Path(name).read_text() for name in re.findall(r"\(see (.*)\)", output)]
+    assert sorted(text.partition(":")[0] for text in errors) == ["flare/bm_real/2", "flare/hmm/3"]
+    assert all("in flaky" in text for text in errors)
     assert run() == 3
+    assert not list(Path("results/errors").iterdir())
 
 
 def test_dry_run_and_list_show_the_state():
@@ -193,7 +250,7 @@ def test_a_missing_extra_says_what_to_install(monkeypatch):
     def absent(name):
         raise importlib.metadata.PackageNotFoundError(name)
 
-    monkeypatch.setattr("tnexp.experiments.likelihood.version", absent)
+    monkeypatch.setattr("tnexp.experiments.likelihood.experiment.version", absent)
     message = refusal("run", "small", "--set", "models=[hmm]", "--set", "engine=pomegranate")
     assert "needs pomegranate" in message
     assert "pip install '.[pomegranate]'" in message

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tnexp.training.model import Model
-from tnexp.training.protocol import Protocol, fit_as_in_paper, normal_chain, sgd
+from tnexp.training.protocol import Protocol, Run, fit_as_in_paper, normal_chain, sgd
 from tnexp.training.target import Target
 
 from support import TABLE_NAMES, entropy, joint, make_rows, markov_codes
@@ -23,9 +23,26 @@ def test_a_step_is_the_papers(name):
     nudges = 1e-6 * np.eye(len(start.params))
     slope = np.array([loss(start.params + h) - loss(start.params - h) for h in nudges]) / 2e-6
     expected = chain_at(start.params - 0.1 * slope / (2 if "complex" in name else 1))
-    np.testing.assert_allclose(
-        sgd(start, target, 0.1, 20, 1, rng).chain.params, expected.params, atol=1e-6
-    )
+    sgd([run := Run(start, 0.1)], target, 20, 1, rng)
+    np.testing.assert_allclose(run.best.chain.params, expected.params, atol=1e-6)
+    assert run.best.loss == pytest.approx(-np.log(joint(expected)[1, 0, 1]), abs=1e-5)
+
+
+def test_the_worse_half_is_dropped_each_time_the_length_doubles(monkeypatch):
+    stages = []
+
+    def watched(runs, target, batch, steps, rng):
+        kept = sorted(run.best.loss for run in runs)
+        assert not stages or kept == stages[-1][2][: len(runs)]
+        sgd(runs, target, batch, steps, rng)
+        stages.append((len(runs), steps, sorted(run.best.loss for run in runs)))
+
+    monkeypatch.setattr("tnexp.training.protocol.sgd", watched)
+    protocol = Protocol(steps=50, starts=3, learning_rates=(0.01, 0.1, 1), pilot=10)
+    target = Target(make_rows(markov_codes(50, 3)))
+    fit = fit_as_in_paper(Model("bm_real", 2), target, protocol, np.random.default_rng(0))
+    assert [stage[:2] for stage in stages] == [(9, 10), (5, 10), (3, 20), (2, 10)]
+    assert fit.loss == stages[-1][2][0]
 
 
 @pytest.mark.parametrize("pilot", [0, 100])

@@ -52,6 +52,17 @@ def test_small_tables_reach_their_entropy(name, codes, rank):
     )
 
 
+def test_a_pursuit_makes_tensors_exact_where_starts_do_not():
+    def exact(seed, pursuits):
+        target = Target.of_tensor(np.random.default_rng(seed).random((2,) * 8))
+        budget = Budget(1, 0, 0, 1000, 2000, 1e-3, near=1, pursuits=pursuits)
+        fit = search(Model("lps_real", 6, 2), target, [], budget, np.random.default_rng(0))
+        return np.abs(joint(fit.chain) - target.tensor).max() < 1e-7
+
+    assert sum(exact(seed, 0) for seed in range(6)) <= 2
+    assert sum(exact(seed, 40) for seed in range(6)) >= 5
+
+
 def test_em_on_an_hmm_is_baum_welch():
     """One step against counts from enumerating every path of hidden states."""
     rng, codes = np.random.default_rng(0), markov_codes(20, 3, labels=2)
@@ -138,7 +149,7 @@ def test_parents_follow_the_ladder():
 
 
 def test_a_rank_that_needs_hundreds_of_gigabytes_is_refused():
-    with pytest.raises(InputError, match=r"needs about [\d,]+ GB.*lower rank"):
+    with pytest.raises(InputError, match=r"needs about [\d,.]+ GB.*lower rank"):
         require_room([Model("bm_real", 20_000)], make_rows(markov_codes(10, 40)))
 
 

@@ -1,13 +1,13 @@
 """The commands: parse, call, print. They import what they need late, so that --help is quick."""
 
-import os
+import io
 import sys
 from typing import Any
 
 import click
 
 from tnexp import __version__
-from tnexp.cli import experiments, fitting, using
+from tnexp.cli import experiments, fitting, options, using
 from tnexp.errors import InputError, RunError
 
 
@@ -31,21 +31,27 @@ class _Group(click.Group):
         except MemoryError:
             message, status = "out of memory", 1
         except KeyboardInterrupt:
-            message, status = "interrupted; finished work is kept", 130
+            message, status = "interrupted", 130
+        except options.Stopped as stop:
+            message, status = "interrupted; finished work is kept", stop.status
         click.echo(f"Error: {message}", err=True)
         sys.exit(status)
 
 
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="tnexp")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Tensor-network models of discrete data.
 
     Reproduce Glasser et al. (NeurIPS 2019), run the same comparison on your own table, and use
     the fitted models.
     """
-    # tnexp spreads its own work over the cores; idle BLAS threads would only spin.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    options.limit_cores(context, None)
+    # A pipe on Windows would get a code page that lacks μ and most users' labels.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 for _command in [*experiments.COMMANDS, *fitting.COMMANDS, *using.COMMANDS]:

@@ -1,7 +1,6 @@
 """Commands for the experiments of experiments.yaml."""
 
 import sys
-from contextlib import closing
 from pathlib import Path
 
 import click
@@ -110,7 +109,7 @@ def run(
             )
         return
     complete = True
-    with closing(options.workers(jobs, scheduler)) as workers:
+    with options.workers(jobs, scheduler) as workers:
         for name, experiment in experiments.items():
             whole = settings.experiments[name]
             done = stages.run(name, experiment, plans[name], out, workers, force, whole)
@@ -158,7 +157,8 @@ def check(names: tuple[str, ...], out: Path) -> None:
 
     passed = True
     for path in _results(names, out):
-        faults, notes = stages.check(path)
+        findings = stages.check(path)
+        faults, notes = findings.faults, findings.notes
         passed &= not faults
         click.echo(f"{path.stem}: {'FAILED' if faults else 'ok'}")
         for line in [*(f"differs: {fault}" for fault in faults), *notes]:

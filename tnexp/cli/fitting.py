@@ -1,7 +1,6 @@
 """Commands that fit models to a user's own data."""
 
 import sys
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -40,14 +39,15 @@ def compare(
     their NLL on the last 20%, beside independent columns, a Chow-Liu tree and a Bayesian network.
     Saves the results, a plot, and the best chain model fitted to all rows.
     """
-    from tnexp.experiments import comparison, stages
+    from tnexp.experiments import stages
+    from tnexp.experiments.holdout import comparison
     from tnexp.files import write_file
 
     names = [name.strip() for name in models.split(",") if name.strip()]
     experiment = comparison.experiment_for(table, names, ranks, purification, seed)
     data = tables.load(table, reading)
     plan = experiment.plan_for(dict.fromkeys(experiment.sources(), data))
-    with closing(options.workers(jobs, scheduler)) as workers:
+    with options.workers(jobs, scheduler) as workers:
         done = stages.run(comparison.result_name(table), experiment, plan, out, workers)
     if done.result and done.path:
         frame = done.result.frame
@@ -83,10 +83,11 @@ def compare(
     "--effort", default=1.0, show_default=True, help="Scales the work spent on searching."
 )
 @seed_option
+@options.jobs
 @tables.table_options
 def fit(
     source: Path, output: Path, model: str | None, rank: int | None, purification: int,
-    plain: bool, effort: float, seed: int, **reading: Any,
+    plain: bool, effort: float, seed: int, jobs: int | None, **reading: Any,
 ) -> None:  # fmt: skip
     """Fit a model to a table, or compress a .npy tensor.
 
@@ -99,6 +100,7 @@ def fit(
     from tnexp.estimators.validated import FitOptions
     from tnexp.files import write_file
 
+    del jobs  # the option itself has set the number of cores
     how = FitOptions(model, rank, purification, plain, seed, effort)
     options.check_output(output, source)
     if source.suffix.lower() == ".npy":

@@ -1,6 +1,9 @@
 """Options and output that several commands share."""
 
 import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +18,19 @@ if TYPE_CHECKING:
 
 FILE = click.Path(path_type=Path, dir_okay=False)
 SEED = click.IntRange(min=0)
+# OpenMP's variable also binds Arrow and PyTorch, and Rayon's binds Qiskit.
+_THREADS = ("OMP_NUM_THREADS", "RAYON_NUM_THREADS")
+_BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+
+def _use_jobs(context: click.Context, _: click.Parameter, jobs: int | None) -> int | None:
+    if jobs:
+        limit_cores(context, jobs)
+        from tnexp.contraction.threads import using_cores
+
+        context.with_resource(using_cores(jobs))
+    return jobs
+
 
 out = click.option(
     "--out",
@@ -27,7 +43,8 @@ jobs = click.option(
     "-j",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Worker processes.  [default: all cores]",
+    callback=_use_jobs,
+    help="The number of cores to use.  [default: all that this process may use]",
 )
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 
@@ -42,18 +59,59 @@ def show(table: "pd.DataFrame") -> None:
     click.echo(table.to_string(float_format="{:.3f}".format, na_rep="-"))
 
 
-def workers(jobs: int | None, scheduler: str | None = None) -> "Workers":
-    from tnexp.contraction.threads import core_count
-    from tnexp.runner.workers import Pool, Workers
+class Stopped(BaseException):
+    """A signal has ended a command whose finished cells are on disk."""
+
+    def __init__(self, number: int) -> None:
+        self.status = 128 + number
+
+
+def _stop(number: int, _frame: object) -> None:
+    raise Stopped(number)
+
+
+@contextmanager
+def workers(jobs: int | None, scheduler: str | None = None) -> Iterator["Workers"]:
+    """The workers, shut down in good order also after Ctrl-C or SIGTERM."""
+    from tnexp.runner.workers import Workers, local_workers
 
     if jobs and scheduler:
         raise InputError("--jobs counts local processes, so it does not go with --scheduler")
+    chosen: Workers
     if scheduler:
         from tnexp.runner.cluster import Cluster
 
-        return Cluster(scheduler)
-    jobs = jobs or core_count()
-    return Workers() if jobs == 1 else Pool(jobs)
+        chosen = Cluster(scheduler)
+    else:
+        chosen = local_workers(jobs)
+    previous = signal.signal(signal.SIGTERM, _stop)
+    try:
+        yield chosen
+    except KeyboardInterrupt:
+        raise Stopped(signal.SIGINT) from None
+    finally:
+        chosen.close()
+        signal.signal(signal.SIGTERM, previous)
+
+
+def limit_cores(context: click.Context, jobs: int | None) -> None:
+    """Hold the command's libraries to its cores. They read these variables when they are loaded.
+
+    tnexp spreads its own work over the cores, so BLAS gets one thread: idle ones would only spin.
+    """
+    from tnexp.machine import usable_cores
+
+    cores = str(jobs or usable_cores())
+    limits = dict.fromkeys(_THREADS, cores) | dict.fromkeys(_BLAS_THREADS, "1")
+    before = {name: os.environ.get(name) for name in limits}
+
+    def restore() -> None:
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
+
+    context.call_on_close(restore)
+    os.environ.update(limits)
 
 
 def check_output(path: Path | None, *inputs: Path) -> None:

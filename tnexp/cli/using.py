@@ -65,10 +65,10 @@ def info(model: Path, plot: Path | None, table: Path | None, **reading: Any) -> 
         return
     from tnexp.data.rows import Rows
     from tnexp.estimators.dependence import mutual_information, pair_counts
-    from tnexp.experiments.plots.information import information_maps
-    from tnexp.experiments.plots.style import save, styled
     from tnexp.models import answers, queries
     from tnexp.models.labelled import LabelledChain
+    from tnexp.plots.information import information_maps
+    from tnexp.plots.style import save, styled
 
     fitted = LabelledChain.load(model)
     codebook, data = fitted.codebook, fitted.information

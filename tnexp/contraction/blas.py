@@ -68,15 +68,16 @@ view: Any = intrinsic(_view)
 
 def _gemm(a: np.ndarray, b: np.ndarray, out: np.ndarray, transpose: int, add: bool) -> None:
     inner = a.shape[0] if transpose == LEFT_T else a.shape[1]
-    # BLAS reads columns first, so it is asked for outᵀ = bᵀ aᵀ.
+    # BLAS reads columns first, so it is asked for outᵀ = bᵀ aᵀ. Its integers have 32 or 64 bits.
+    # Numba's processors all store the low half first, so a pointer to 64 bits serves both.
     _dgemm(
         _ref(_T if transpose == RIGHT_T else _N), _ref(_T if transpose == LEFT_T else _N),
-        _ref(np.int32(out.shape[1])), _ref(np.int32(out.shape[0])), _ref(np.int32(inner)),
+        _ref(np.int64(out.shape[1])), _ref(np.int64(out.shape[0])), _ref(np.int64(inner)),
         _ref(1.0),
-        _at(b, 0), _ref(np.int32(b.strides[0] // 8)),
-        _at(a, 0), _ref(np.int32(a.strides[0] // 8)),
+        _at(b, 0), _ref(np.int64(b.strides[0] // 8)),
+        _at(a, 0), _ref(np.int64(a.strides[0] // 8)),
         _ref(1.0 if add else 0.0),
-        _at(out, 0), _ref(np.int32(out.strides[0] // 8)),
+        _at(out, 0), _ref(np.int64(out.strides[0] // 8)),
     )  # fmt: skip
 
 

@@ -3,12 +3,14 @@
 import hashlib
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 import platformdirs
+from numba.core.caching import FunctionCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -33,17 +35,36 @@ def _cache_folder() -> str | None:
     return str(folder)
 
 
-_CACHE = _cache_folder()
+_FOLDER = _cache_folder()
+
+
+class _Cache(FunctionCache):
+    """Numba's cache, but a file that cannot be read or written only costs a compilation."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # unpickling a damaged file can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):  # a full disk, or a damaged index that could not be replaced
+            super().save_overload(sig, data)
 
 
 def jit(function: F) -> F:
     """Compile a function that only Python calls. It releases the GIL, and is cached if possible."""
-    config: Any = numba.config
-    previous, config.CACHE_DIR = config.CACHE_DIR, _CACHE
-    try:
-        return cast(F, numba.njit(cache=bool(_CACHE), nogil=True, **_OPTIONS)(function))
-    finally:
-        config.CACHE_DIR = previous
+    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
+    if _FOLDER:
+        config: Any = numba.config
+        previous, config.CACHE_DIR = config.CACHE_DIR, _FOLDER
+        try:
+            compiled._cache = _Cache(function)
+        finally:
+            config.CACHE_DIR = previous
+    return cast(F, compiled)
 
 
 def helper(function: F) -> F:

@@ -116,6 +116,15 @@ class Likelihood:
             for rows, rule in _split(layout, codes)
         ]
         self._shares = [blocks[k::_SHARES] for k in range(min(_SHARES, len(blocks)))]
+        self._count = len(codes)
+
+    def logs(self, params: np.ndarray) -> np.ndarray:
+        """Each log T(row), without the gradient."""
+        logs = np.empty(self._count)
+        for share in self._shares:
+            for block in share:
+                logs[block.rows] = _contract(self.layout, params, block, _NO_WEIGHTS, _NO_WEIGHTS)
+        return logs
 
     def __call__(self, params: np.ndarray, weights: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """Return each log T(row), and add Σ weight · ∇ log T(row) to `gradient`.

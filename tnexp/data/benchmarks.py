@@ -11,6 +11,8 @@ import numpy as np
 from tnexp.data import downloads
 from tnexp.errors import InputError
 
+# All of these images are trained on, so its "test" images are the same ones.
+BARS = "bars-and-stripes"
 _IDX = (
     "train-images-idx3-ubyte",
     "train-labels-idx1-ubyte",
@@ -99,7 +101,7 @@ def _read_images(path: Path) -> list[np.ndarray]:
 
 def binary_images(dataset: str, folder: Path, fetch: bool) -> Source:
     """Training and held-out images, (image, row, column)."""
-    if dataset == "bars-and-stripes":
+    if dataset == BARS:
         return Source(dataset, "4 × 4", [bars_and_stripes(4).astype(np.int16)] * 2)
     files = downloads.files_of(dataset) if dataset == "han-mnist" else []
     valid = "han-mnist, bars-and-stripes, or an .npz file with the arrays data and data_test"

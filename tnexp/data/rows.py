@@ -26,7 +26,7 @@ class Rows:
     def total(self) -> float:
         return float(self.weights.sum())
 
-    def take(self, which: np.ndarray) -> "Rows":
+    def take(self, which: np.ndarray | slice) -> "Rows":
         return Rows(self.codes[which], self.weights[which], self.sizes)
 
     def reordered(self, columns: Sequence[int]) -> "Rows":
@@ -53,9 +53,16 @@ class Rows:
         return bool(self.codes.min(initial=0) == MISSING)
 
     @property
-    def entropy(self) -> float:
-        """In nats. For distinct, complete rows, no model has a lower NLL."""
-        return self.nll(np.log(self.weights / self.total))
+    def least_nll(self) -> float:
+        """No model has a lower NLL: the entropy of the rows, or 0 if gaps let them overlap."""
+        rows = self.distinct()
+        return 0.0 if rows.has_gaps else rows.nll(np.log(rows.weights / rows.total))
+
+    @property
+    def independent_nll(self) -> float:
+        """The NLL of the best model with independent columns."""
+        counts = (self.counts([column]) for column in range(len(self.sizes)))
+        return -sum(float(c[c > 0] @ np.log(c[c > 0] / c.sum())) for c in counts) / self.total
 
     def nll(self, logs: np.ndarray) -> float:
         return mean_nll(logs, self.weights)

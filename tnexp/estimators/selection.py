@@ -11,10 +11,12 @@ from tnexp.contraction.threads import spread
 from tnexp.data.rows import Rows
 from tnexp.models.chain import Chain
 from tnexp.training import smoothed
+from tnexp.training.fit import BUDGET, CONVERGED
 from tnexp.training.model import Model
 
 # An average of fits has at most this many members, this rank, and this many entries in its cores.
 MAX_MEMBERS, MAX_RANK, MAX_ENTRIES = 20, 256, 2**24
+VALIDATED = "stopped by validation"
 _SMOOTHING = (1e-3, 300.0)
 
 
@@ -49,13 +51,17 @@ class Recipe:
 
 
 class Trial(NamedTuple):
-    """A recipe's validation NLL at its best stage, and its chain from there on the first fold."""
+    """A recipe's validation NLL at its best stage, and its chain from there on the first fold.
+
+    `status` says what ended its training there.
+    """
 
     recipe: Recipe
     nll: float
     stage: int
     chain: Chain
     cost: float
+    status: str
 
 
 def try_recipe(recipe: Recipe, folds: Sequence[Fold], members: int, seed: int) -> Trial:
@@ -69,26 +75,33 @@ def try_recipe(recipe: Recipe, folds: Sequence[Fold], members: int, seed: int) -
             courses.append((course, valid[k]))
     latest: dict[int, tuple[Chain, np.ndarray]] = {}
 
-    def advance(k: int) -> None:
+    def advance(k: int) -> bool:
         course, rows = courses[k]
         if (chain := next(course, None)) is not None:
             latest[k] = chain, chain.log_prob(rows.codes)
+        return chain is not None
 
-    best, history = None, []
+    best, history, status = None, [], BUDGET
     for stage in range(len(smoothed.STEPS)):
-        spread(advance, range(len(courses)))
+        if not any(spread(advance, range(len(courses)))):
+            status = CONVERGED if stage < len(smoothed.STEPS) - 1 else BUDGET
+            break
         loss = 0.0
         for k, rows in enumerate(valid):
             logs = np.logaddexp.reduce([latest[k * members + m][1] for m in range(members)])
             loss += rows.nll(logs - math.log(members)) * rows.total
         history.append(nll := loss / sum(rows.total for rows in valid))
         if best is None or nll < best.nll:
-            best = Trial(recipe, nll, stage, latest[0][0], 0.0)
+            best = Trial(recipe, nll, stage, latest[0][0], 0.0, status)
         # The first stages may sit on a plateau. Later, stop at a rise or a negligible gain.
         if stage >= 3 and history[-2] - nll < 2e-4 * abs(nll):
+            status = VALIDATED
             break
     assert best is not None
-    return best._replace(cost=len(courses) * cost_of(recipe, folds[0].train, stage))
+    return best._replace(
+        cost=len(courses) * cost_of(recipe, folds[0].train, stage),
+        status=VALIDATED if best.stage < len(history) - 1 else status,
+    )
 
 
 def cost_of(recipe: Recipe, rows: Rows, stage: int) -> float:

@@ -115,12 +115,18 @@ def fit_validated(
 ) -> tuple[Chain, Sequence[int], dict[str, Any]]:
     """Choose a recipe on `folds`, and fit it to `rows`. Returns the chain, its order, and facts."""
     budget = _BUDGET * options.effort * max(1.0, folds[0].train.codes.size / 25_000) ** 0.4
-    recipe, nll, stage, chain, _ = choose(rows, folds, options, budget, rng)
+    recipe, nll, stage, chain, _, status = choose(rows, folds, options, budget, rng)
     # A Born machine that was validated on these very rows has nothing to gain from a second fit.
     if recipe.model.family.nonnegative or folds[0].train is not rows:
         chain = refit(recipe, stage, rows, budget / 2, options.rank is None, rng)
-    facts = {"valid_nll": nll, "smoothing": recipe.smoothing, "status": "stopped by validation"}
-    return chain, recipe.order, facts | {"method": method_for(recipe.model, rows).value}
+    facts = {"smoothing": recipe.smoothing, "method": method_for(recipe.model, rows).value}
+    if folds[0].valid is folds[0].train:
+        return (
+            chain,
+            recipe.order,
+            facts | {"status": "not validated: too few rows to set any aside"},
+        )
+    return chain, recipe.order, facts | {"valid_nll": nll, "status": status}
 
 
 def refit(

@@ -1,35 +1,61 @@
 """What every kind of experiment provides."""
 
+import math
 from abc import abstractmethod
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import pandas as pd
-from pydantic import Field
+from pydantic import Field, ValidationInfo, model_validator
 
+from tnexp.data.rows import Rows
+from tnexp.experiments.checks import Findings
 from tnexp.runner.cells import Cell
-from tnexp.runner.config import Settings
+from tnexp.runner.config import Settings, is_stored
 from tnexp.runner.results import Result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Labels = dict[str, Any]
+MAX_ROWS = 1_000_000
 
 
-class Plan(NamedTuple):
-    """A cell for each entry of the grid, the hash of each data set, and notes on reading them."""
+@dataclass
+class Plan:
+    """A cell for each entry of the grid, and what is known of each data set.
 
-    cells: list[Cell]
-    data: dict[str, str]
-    notes: list[str]
+    data    its hash
+    notes   on reading it
+    ranges  for each measure, the least and the most that a working fit can give; None is no bound
+    """
 
+    cells: list[Cell] = field(default_factory=list)
+    data: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    ranges: dict[str, dict[str, tuple[float, float | None]]] = field(default_factory=dict)
 
-class Findings(NamedTuple):
-    """What a check found: faults, which fail it, and measurements, which are only shown."""
+    def allow(self, name: str, measure: str, low: float, high: float | None) -> None:
+        """Widen a range to hold this one. `name` is the first label of the data set's rows."""
+        least, most = self.ranges.setdefault(name, {}).get(measure, (low, high))
+        most = None if high is None or most is None else max(high, most)
+        self.ranges[name][measure] = min(low, least), most
 
-    faults: list[str]
-    notes: list[str]
+    def allow_training(self, name: str, rows: Rows, measure: str = "nll") -> None:
+        """No model beats the entropy, and every family holds independent columns.
+
+        The margin is for the noise of SGD. A KL is an NLL less the entropy.
+        """
+        floor, most = rows.least_nll, 1.05 * rows.independent_nll + 0.05
+        if measure == "kl":
+            floor, most = 0.0, 1.05 * (rows.independent_nll - floor) + 1e-3
+        self.allow(name, measure, floor, most)
+
+    def allow_held_out(self, name: str, measure: str, rows: Rows) -> None:
+        """Twice the NLL of uniform guesses, and room for one row that is all surprises."""
+        uniform = sum(map(math.log, rows.sizes))
+        self.allow(name, measure, rows.least_nll, 2 * uniform + 20 * len(rows.sizes) / rows.total)
 
 
 class Experiment(Settings):
@@ -38,6 +64,15 @@ class Experiment(Settings):
     kind: str
     description: str = ""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    may_be_infinite: ClassVar[tuple[str, ...]] = ()
+
+    @model_validator(mode="after")
+    def _is_within_reach(self, info: ValidationInfo) -> Self:
+        """Every list but these two is an axis of the grid."""
+        axes = [v for key, v in self if isinstance(v, list) and key not in ("ladder", "expect")]
+        if (size := math.prod(map(len, axes))) > MAX_ROWS and not is_stored(info):
+            raise ValueError(f"its lists make {size:,} combinations, and the limit is {MAX_ROWS:,}")
+        return self
 
     @abstractmethod
     def grid(self) -> list[Labels]:
@@ -62,6 +97,6 @@ class Experiment(Settings):
     def figures(self, result: Result) -> dict[str, "Figure"]:
         """The figures, by the ending of their file name; the main one's is empty."""
 
-    def check(self, result: Result) -> Findings:
-        """Judge the rows that are there."""
-        return Findings([], [])
+    @abstractmethod
+    def check(self, result: Result, findings: Findings) -> None:
+        """Judge the rows that are there. Their `Plan.ranges` are checked for every kind."""

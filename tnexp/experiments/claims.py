@@ -1,114 +1,133 @@
 """The paper's empirical claims, each judged from the result files that are there."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from tnexp.experiments.holdout import chosen_by_validation
-from tnexp.experiments.likelihood_checks import paper_rows
+from tnexp.experiments.likelihood.checks import paper_rows
 from tnexp.runner.results import Result, read_result
 
-RICH, POOR = ["bm_complex", "lps_real", "lps_complex"], ["mps_pos", "mps_real", "bm_real"]
-SQUARED = ["bm_real", *RICH]
+LPS, POOR = ["lps_real", "lps_complex"], ["mps_pos", "mps_real", "bm_real"]
+RICH, SQUARED = ["bm_complex", *LPS], ["bm_real", "bm_complex", *LPS]
 # In nats per row: a smaller difference is "similar", and a larger one "significant".
 NOTICEABLE = 0.1
 HOLDS, IN_PART = 0.95, 0.5
+RULE = f"""\
+One rule counts for every claim. Each data set, each rank above 1 and each model that the claim is
+about make one comparison, with the best of that model's rivals. Random tensors and splits are
+averaged first; ranks never are. A claim holds if at least {HOLDS:.0%} of its comparisons agree with
+it, and holds in part if {IN_PART:.0%} do. "Significantly" means by over {NOTICEABLE} nats per row,
+and "similarly" by less."""
 
 Results = Mapping[str, Result]
 
 
 class Evidence(NamedTuple):
-    """Whether each comparison agrees with the claim, the figure that shows it, and the numbers."""
+    """Whether each comparison, (data set, rank, model), agrees; its figure; and the numbers."""
 
-    agrees: np.ndarray
+    agrees: pd.Series
     figure: str
-    text: str
+    text: str = ""
 
 
-def _mean_kl(results: Results, by: str) -> pd.Series:
-    frame = results["fig3"].frame
-    return frame[frame["purification"].fillna(2) == 2].groupby(["shape", "model", by])["kl"].mean()
+def _curves(frame: pd.DataFrame, data: str, value: str) -> pd.DataFrame:
+    """(data set, rank above 1) × model."""
+    rows = frame[(frame["rank"].fillna(1) > 1) & (frame["purification"].fillna(2) == 2)]
+    return rows.pivot_table(value, [data, "rank"], "model")
+
+
+def _leads(curves: pd.DataFrame, models: Sequence[str], rivals: Sequence[str]) -> pd.Series:
+    """The comparisons of `RULE`: how far each model lies below the best rival."""
+    best = curves[list(rivals)].min(axis=1, skipna=False)
+    return curves[list(models)].rsub(best, axis=0).stack().dropna()
 
 
 def _at_equal_rank(results: Results) -> Evidence:
-    means = _mean_kl(results, "rank").unstack("model").query("rank > 1")
-    agrees = means[RICH].lt(means[POOR].min(axis=1), axis=0).to_numpy()
-    return Evidence(
-        agrees, "fig3", "Each of the three against the best rival, by shape and rank above 1."
-    )
+    return Evidence(_leads(_curves(results["fig3"].frame, "shape", "kl"), RICH, POOR) > 0, "fig3")
 
 
 def _at_equal_size(results: Results) -> Evidence:
-    agrees: dict[str, list[bool]] = {name: [] for name in RICH}
-    for _, of_shape in _mean_kl(results, "n_params").groupby("shape"):
-        means = of_shape.droplevel("shape")
-        rivals = means.unstack("model")[POOR].min(axis=1).dropna()
+    frame, leads = results["fig3"].frame, []
+    kl, sizes = (_curves(frame, "shape", value) for value in ("kl", "n_params"))
+    for shape, own in kl.groupby("shape"):
+        of_shape = frame[frame["shape"] == shape].pivot_table("kl", "n_params", "model")
         for name in RICH:
-            own = means[name].iloc[1:].loc[: rivals.index.max()]
-            agrees[name] += list(own < np.exp(np.interp(own.index, rivals.index, np.log(rivals))))
-    counts = ", ".join(f"`{name}` {sum(each)} of {len(each)}" for name, each in agrees.items())
-    text = f"Against the best rival, interpolated to the same number of parameters: {counts}."
-    return Evidence(np.concatenate(list(agrees.values())), "fig3", text)
+            rivals = {
+                rival: np.interp(
+                    sizes.loc[own.index, name], curve.index, np.log(curve), right=np.nan
+                )
+                for rival in POOR
+                if len(curve := of_shape[rival].dropna())
+            }
+            logs = np.log(own[[name]].clip(lower=1e-300)).assign(**rivals)
+            leads.append(_leads(logs, [name], POOR))
+    text = "Rivals are interpolated to the model's size, as far as their curves reach."
+    return Evidence(pd.concat(leads) > 0, "fig3", text)
 
 
-def _curves(result: Result, value: str = "nll") -> pd.DataFrame:
-    """(table, rank above 1) × model."""
-    return paper_rows(result).query("rank > 1").pivot_table(value, ["dataset", "rank"], "model")
+def _on_tables(
+    results: Results, models: Sequence[str], rival: str, agrees: Callable[[pd.Series], pd.Series]
+) -> Evidence:
+    """By the deepest search at hand, beside the paper's values and those of its own training."""
 
+    def leads(name: str, value: str = "nll") -> pd.Series:
+        return _leads(_curves(paper_rows(results[name]), "dataset", value), models, [rival])
 
-def _gaps(results: Results, gap: Callable[[pd.DataFrame], pd.Series]) -> tuple[str, str]:
-    """The deepest search at hand, and the mean of `gap` in it, in the paper, and under its SGD."""
+    def counted(lead: pd.Series) -> str:
+        return f"{lead.mean():.2f} ({agrees(lead).sum()} of {len(lead)} agree)"
+
     name = "fig4_deep" if "fig4_deep" in results else "fig4"
-    ours, theirs = gap(_curves(results[name])), gap(_curves(results[name], "paper"))
-    text = f"{ours.mean():.2f} nats on average, against {theirs.mean():.2f} in the paper"
-    if "fig4_sgd" in results and {"hmm", "mps_pos", *SQUARED} <= set(
-        results["fig4_sgd"].frame["model"]
-    ):
-        text += (
-            f" and {gap(_curves(results['fig4_sgd'])).mean():.2f} with its training (`fig4_sgd`)"
-        )
-    return name, text
+    text = f"The mean lead on `{rival}` is {leads(name).mean():.2f} nats. "
+    text += f"In the paper it is {counted(leads(name, 'paper'))}"
+    if "fig4_sgd" in results and {rival, *models} <= set(results["fig4_sgd"].frame["model"]):
+        text += f", and with its training, `fig4_sgd`, {counted(leads('fig4_sgd'))}"
+    return Evidence(agrees(leads(name)), name, text + ".")
 
 
 def _hmm_is_similar(results: Results) -> Evidence:
-    name, text = _gaps(results, lambda curves: curves["hmm"] - curves["mps_pos"])
-    curves = _curves(results[name])
-    agrees = (curves["hmm"] - curves["mps_pos"]).abs() < NOTICEABLE
-    return Evidence(agrees.to_numpy(), name, f"By table and rank. `mps_pos` leads by {text}.")
+    return _on_tables(results, ["mps_pos"], "hmm", lambda lead: lead.abs() < NOTICEABLE)
 
 
 def _squares_improve(results: Results) -> Evidence:
-    name, text = _gaps(results, lambda curves: curves["mps_pos"] - curves[SQUARED].mean(axis=1))
-    curves = _curves(results[name])
-    gains = curves[SQUARED].rsub(curves["mps_pos"], axis=0).groupby("dataset").mean()
-    text = f"By table and model, averaged over ranks. They lead by {text}."
-    return Evidence((gains > NOTICEABLE).to_numpy(), name, text)
+    return _on_tables(results, SQUARED, "mps_pos", lambda lead: lead > NOTICEABLE)
 
 
 def _prefer_lps(results: Results) -> Evidence:
-    tests = chosen_by_validation(results["generalization"].frame).pivot_table(
-        "test_nll", "dataset", "model"
-    )
-    rivals = tests[["hmm", "bm_real", "bm_complex"]].rsub(tests["lps_complex"], axis=0)
-    gaps = ", ".join(f"`{name}` {gap:+.2f}" for name, gap in rivals.mean().items())
-    text = "By table and rival, each at the rank that validates best. "
-    text += f"Test NLL of `lps_complex` minus the rival's: {gaps}."
-    return Evidence((rivals < 0).to_numpy(), "generalization", text)
+    curves = _curves(results["generalization"].frame, "dataset", "test_nll")
+    rivals = ["hmm", "bm_real", "bm_complex"]
+    alone = {rival: _leads(curves, LPS, [rival]) > 0 for rival in rivals}
+    counts = ", ".join(f"`{name}` in {wins.sum()}" for name, wins in alone.items())
+    return Evidence(_leads(curves, LPS, rivals) > 0, "generalization", f"An LPS beats {counts}.")
 
 
 CLAIMS = {
     "6.1: complex Born machines and LPS approximate a tensor better than an MPS or a "
     "real Born machine of the same rank": _at_equal_rank,
     "6.1: they also do so with the same number of real parameters": _at_equal_size,
-    "6.2: the HMM and the non-negative MPS perform similarly": _hmm_is_similar,
+    "6.2: the non-negative MPS and the HMM perform similarly": _hmm_is_similar,
     "6.2: on every table, Born machines and LPS improve significantly on the non-negative MPS "
     "of the same rank": _squares_improve,
     "7, tested on unseen rows: an LPS should be preferred to an HMM or a Born machine": _prefer_lps,
 }  # fmt: skip
 SOURCES = ("fig3", "fig4", "fig4_deep", "fig4_sgd", "generalization")
+
+
+def _verdict(claim: str, test: Callable[[Results], Evidence], results: Results) -> str:
+    try:
+        agrees, figure, text = test(results)
+    except KeyError:  # a result, or a model in it, is absent
+        agrees = pd.Series()
+    if agrees.empty:
+        return f"| {claim} | not tested | | | The results lack the rows for it. |"
+    share = agrees.mean()
+    verdict = "holds" if share >= HOLDS else "holds in part" if share >= IN_PART else "fails"
+    counts = f"{agrees.sum()} of {len(agrees)}"
+    if (models := agrees.groupby("model", sort=False)).ngroups > 1:
+        counts += ": " + ", ".join(f"`{name}` {m.sum()} of {len(m)}" for name, m in models)
+    return f"| {claim} | **{verdict}** | {counts} | [{figure}](../figures/{figure}.png) | {text} |"
 
 
 def report(folder: Path) -> str | None:
@@ -118,26 +137,11 @@ def report(folder: Path) -> str | None:
     if not results:
         return None
     lines = [
-        "# The paper's claims",
-        "",
-        "`tnexp check` writes this page from the result files. A claim holds if at least "
-        f"{HOLDS:.0%} of its comparisons\nagree with it, and holds in part if {IN_PART:.0%} do. "
-        f"Differences count as significant from {NOTICEABLE} nats per row.",
-        "",
+        "# The paper's claims\n",
+        "`tnexp check` writes this page from the result files.\n",
+        RULE + "\n",
         "| Section and claim | Verdict | Comparisons that agree | Figure | Measured |",
         "|---|---|---|---|---|",
+        *(_verdict(claim, test, results) for claim, test in CLAIMS.items()),
     ]
-    for claim, test in CLAIMS.items():
-        try:
-            agrees, figure, text = test(results)
-        except KeyError:  # a result, or a model in it, is absent
-            agrees = np.empty(0)
-        if not agrees.size:
-            lines.append(f"| {claim} | not tested | | | The results lack the rows for it. |")
-            continue
-        share = agrees.mean()
-        verdict = "holds" if share >= HOLDS else "holds in part" if share >= IN_PART else "fails"
-        counts = f"{agrees.sum():.0f} of {agrees.size}"
-        link = f"[{figure}](../figures/{figure}.png)"
-        lines.append(f"| {claim} | **{verdict}** | {counts} | {link} | {text} |")
     return "\n".join([*lines, ""])

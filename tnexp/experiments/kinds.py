@@ -1,13 +1,13 @@
 """The table of kinds: what `kind:` in experiments.yaml may say."""
 
 from tnexp.experiments.base import Experiment
-from tnexp.experiments.born_images import BornImages
-from tnexp.experiments.compression import Compression
-from tnexp.experiments.density_benchmark import DensityBenchmark
-from tnexp.experiments.holdout import Holdout
-from tnexp.experiments.image_classifier import ImageClassifier
-from tnexp.experiments.likelihood import Likelihood
-from tnexp.experiments.separations import Separations
+from tnexp.experiments.born_images.experiment import BornImages
+from tnexp.experiments.compression.experiment import Compression
+from tnexp.experiments.density_benchmark.experiment import DensityBenchmark
+from tnexp.experiments.holdout.experiment import Holdout
+from tnexp.experiments.image_classifier.experiment import ImageClassifier
+from tnexp.experiments.likelihood.experiment import Likelihood
+from tnexp.experiments.separations.experiment import Separations
 
 KINDS: dict[str, type[Experiment]] = {
     "likelihood": Likelihood,

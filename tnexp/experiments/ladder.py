@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, Any
 
 import numpy as np
-import pandas as pd
 from pydantic import field_validator
 
 from tnexp.data.rows import Rows
@@ -13,7 +12,7 @@ from tnexp.estimators.structure import best_graph
 from tnexp.experiments.base import Experiment, Labels
 from tnexp.models.families import FAMILIES
 from tnexp.runner.cells import Cell, Work
-from tnexp.runner.config import Names, Positives, one_of
+from tnexp.runner.config import Names, Ranks, one_of
 from tnexp.training.model import Model, ancestry, require_room
 from tnexp.training.search import Budget, search
 from tnexp.training.target import Target
@@ -23,8 +22,8 @@ class Ranked(Experiment):
     """An experiment over several families and ranks."""
 
     models: Names
-    ranks: Positives
-    purification: Positives = [2]
+    ranks: Ranks
+    purification: Ranks = [2]
 
     def chain_models(self, ranks: Iterable[int]) -> list[Model]:
         """The selected chain models, in the order of the table of families."""
@@ -62,7 +61,7 @@ def compile_kernels(network: bool = False) -> None:
 class Ladder(Ranked):
     """Each cell is a search that starts from its parents."""
 
-    ladder: Positives | None = None
+    ladder: Ranks | None = None
     search: Annotated[dict[str, Budget], one_of("model", ["default", *FAMILIES])] = {}
 
     @field_validator("search", mode="before")
@@ -101,25 +100,3 @@ class Ladder(Ranked):
 def model_labels(model: Model) -> Labels:
     size = model.purification if model.family.purified else None
     return {"model": model.name, "rank": model.rank, "purification": size}
-
-
-def model_of(labels: Any) -> Model:
-    size = labels["purification"]
-    return Model(labels["model"], int(labels["rank"]), 1 if pd.isna(size) else int(size))
-
-
-def order_faults(frame: pd.DataFrame, by: list[str], value: str, tensor: bool = False) -> list[str]:
-    """Rows that lie above a lower rank of their model, or above a model that theirs contains."""
-    faults = []
-    for place, rows in frame[frame["model"].isin(FAMILIES)].groupby(by, sort=False):
-        values = {model_of(row): row[value] for row in rows.to_dict("records")}
-        ranks = sorted({model.rank for model in values})
-        lowest: dict[Model, tuple[float, Model]] = {}
-        for model, parents in ancestry(list(values), ranks, tensor).items():
-            own = values.get(model, np.inf)
-            bound, other = min((lowest[parent] for parent in parents), default=(np.inf, model))
-            if model in values and own > bound + (1e-13 if tensor else 1e-9):
-                where = "/".join(map(str, place))
-                faults.append(f"{where}/{model}: {own:.6g} lies above {other}, at {bound:.6g}")
-            lowest[model] = min((own, model), (bound, other))
-    return faults

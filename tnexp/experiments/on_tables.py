@@ -10,7 +10,7 @@ from tnexp.data.table import Table
 from tnexp.experiments.base import Experiment, Labels, Plan
 from tnexp.models.archive import describe
 from tnexp.models.families import FAMILIES
-from tnexp.runner.cells import Cell, digest
+from tnexp.runner.cells import digest
 from tnexp.runner.config import Names
 
 TABLE_MODELS = [name for name in FAMILIES if name != "mps_real"]
@@ -28,8 +28,8 @@ class OnTables(Experiment):
         """The labels of one table's rows."""
 
     @abstractmethod
-    def cells(self, name: str, table: Table, data: str) -> list[Cell]:
-        """One table's cells, in the order of `table_grid`. `data` is the table's hash."""
+    def add_table(self, plan: Plan, name: str, table: Table) -> None:
+        """Add one table's cells, in the order of `table_grid`, and its ranges."""
 
     def sources(self) -> dict[str, str]:
         """Each data set by its name in results: a file's stem, or its path where that is taken."""
@@ -47,9 +47,9 @@ class OnTables(Experiment):
         return self.plan_for({n: load_dataset(d, folder, fetch) for n, d in self.sources().items()})
 
     def plan_for(self, tables: Mapping[str, Table]) -> Plan:
-        plan = Plan([], {}, [])
+        plan = Plan()
         for name, table in tables.items():
             plan.data[name] = table_hash(table)
             plan.notes.extend(f"{name}: {note}" for note in table.notes)
-            plan.cells.extend(self.cells(name, table, plan.data[name]))
+            self.add_table(plan, name, table)
         return plan

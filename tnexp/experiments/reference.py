@@ -1,42 +1,89 @@
-"""`make reference`: record the numbers that `tnexp check` holds results against.
+"""Our own recorded numbers: each cell's value under several seeds, none of them the default.
 
-They come from seeds other than the default, so a default run is a fair test of them.
+Cells fall into groups that the search finds equally hard. Where all seeds agree on every cell of a
+group, each cell must match. Elsewhere one cell says little, and the group's mean is judged.
 """
 
-import sys
-from collections.abc import Sequence
-from contextlib import closing
-from pathlib import Path
+from typing import NamedTuple
 
-from tnexp.contraction.threads import core_count
-from tnexp.errors import RunError
-from tnexp.experiments import compression_checks, likelihood_checks, stages
-from tnexp.experiments.kinds import KINDS
-from tnexp.experiments.published import FOLDER
-from tnexp.files import shipped, write_file
-from tnexp.runner.config import FILE, Config
-from tnexp.runner.workers import Pool
+import numpy as np
+import pandas as pd
 
-RECORDS = {
-    "fig4": (range(1, 7), likelihood_checks.reference_of),
-    "fig3": (range(1, 3), compression_checks.reference_of),
-}
+from tnexp.experiments.checks import Findings
+from tnexp.experiments.published import numbers
+
+# A mean may be off by this many standard deviations, plus one rare optimum's share (`_allowed`).
+_SIGMAS = 4
+# In a repeatable group the seeds agree this many times as closely as a result must.
+_AGREEMENT = 10
 
 
-def record(out: Path, names: Sequence[str]) -> None:
-    config = Config(shipped(FILE), KINDS)
-    with closing(Pool(core_count())) as workers:
-        for name in names or RECORDS:
-            (seeds, reference_of), frames = RECORDS[name], []
-            for seed in seeds:
-                experiment = config.select([name], [f"seed={seed}"])[name]
-                run = stages.run(f"{name}_{seed}", experiment, experiment.plan(out), out, workers)
-                if run.result is None or not run.complete:
-                    raise RunError(f"{name} failed with seed {seed}")
-                frames.append(run.result.frame)
-            table = reference_of(frames).to_csv(index=False)
-            write_file(FOLDER / f"reference_{name}.csv", table.encode())
+class Reference(NamedTuple):
+    """How one figure is recorded and judged.
 
+    keys     the columns that name a cell
+    groups   the columns that name a group, and any wider ones whose means are judged too
+    tight    how closely a repeatable cell must match, in `unit`
+    """
 
-if __name__ == "__main__":
-    record(Path(sys.argv[1]), sys.argv[2:])
+    name: str
+    seeds: range
+    keys: list[str]
+    groups: list[list[str]]
+    tight: float
+    unit: str
+
+    def record(self, runs: list[pd.DataFrame]) -> pd.DataFrame:
+        """A row for each cell and a column for each seed, from runs with a column `value`."""
+        values = [run.set_index(self.keys)["value"] for run in runs]
+        table = pd.concat(values, axis=1, keys=[f"seed_{seed}" for seed in self.seeds])
+        return table.round(2 - int(np.floor(np.log10(self.tight)))).reset_index()
+
+    def check(self, rows: pd.DataFrame, findings: Findings) -> None:
+        """Judge the `value` of those rows that are on record."""
+        cells = numbers(f"reference_{self.name}")
+        seeds = cells.filter(like="seed_")
+        cells = cells.assign(
+            recorded=seeds.mean(axis=1),
+            variance=seeds.var(axis=1),
+            widest=seeds.max(axis=1) - seeds.min(axis=1),
+            searched=cells["rank"].fillna(1) > 1,
+        )
+        groups = cells.groupby([*self.groups[0], "searched"], dropna=False)
+        cells["variance"] = groups["variance"].transform("mean")
+        cells["widest"] = groups["widest"].transform("max")
+        cells = cells.merge(rows[[*self.keys, "value"]], on=self.keys)
+        if cells.empty:
+            return
+        cells["excess"] = cells["value"] - cells["recorded"]
+        repeatable = cells["widest"] * _AGREEMENT <= self.tight
+        for row in cells[repeatable & ~(cells["excess"].abs() <= self.tight)].to_dict("records"):
+            where = "/".join(str(row[key]) for key in self.keys if pd.notna(row[key]))
+            findings.faults.append(self._line(where, row["excess"], self.tight))
+        for by in self.groups:
+            for place, group in cells[~repeatable].groupby(by, sort=False):
+                excess, allowed = group["excess"].mean(), self._allowed(group)
+                if not abs(excess) <= allowed:
+                    where = f"{'/'.join(map(str, place))}, in the mean of {len(group)}"
+                    findings.faults.append(self._line(where, excess, allowed))
+        findings.notes.append(
+            f"held against the reference: {repeatable.sum():,} repeatable cells one by one, to "
+            f"{self.tight:g} {self.unit}, and {(~repeatable).sum():,} others by their means"
+        )
+
+    def _allowed(self, group: pd.DataFrame) -> float:
+        """Optima have heavy tails, so one cell may also stray twice as far as any has been seen to.
+
+        Cells that start from each other vary together, which the seeds' own means show.
+        """
+        together = group.filter(like="seed_").mean().std()
+        apart = group["variance"].sum() ** 0.5 / len(group)
+        stray = 2 * group["widest"].max() / len(group)
+        return _SIGMAS * max(together, apart) + stray + self.tight / _AGREEMENT
+
+    def _line(self, where: str, excess: float, allowed: float) -> str:
+        side = "above" if excess > 0 else "below"
+        return (
+            f"{where}: {abs(excess):.4f} {self.unit} {side} the reference, "
+            f"where {allowed:.4f} is allowed"
+        )

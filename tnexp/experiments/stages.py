@@ -4,18 +4,22 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from tnexp.errors import InputError, RunError
-from tnexp.experiments.base import Experiment, Findings, Plan
+from tnexp.experiments.base import Experiment, Plan
+from tnexp.experiments.checks import Findings, check_ranges
 from tnexp.experiments.kinds import KINDS
 from tnexp.runner.config import validated
 from tnexp.runner.execute import execute, survey
-from tnexp.runner.results import Result, make_result, read_result, write_result
+from tnexp.runner.results import (
+    Result,
+    changed_code,
+    changed_settings,
+    make_result,
+    read_result,
+    write_result,
+)
 from tnexp.runner.store import Store
 from tnexp.runner.workers import Workers
-
-_MEASURES = ["nll", "valid_nll", "test_nll", "kl", "train_error", "test_error"]
 
 
 class Run(NamedTuple):
@@ -61,13 +65,12 @@ def run(
         return Run(None, None, False)
     result = make_result(
         rows, list(grid[0]), workers.describe(), experiment=name, data=plan.data,
-        settings=experiment.model_dump(mode="json"),
+        ranges=plan.ranges, settings=experiment.model_dump(mode="json"),
         whole_settings=(whole or experiment).model_dump(mode="json"),
     )  # fmt: skip
-    wanted = result_path(out, name)
-    path = write_result(result, wanted, force)
-    if path != wanted:
-        print(f"{wanted} holds rows that this run lacks, so it stays as it is", file=sys.stderr)
+    path, remark = write_result(result, result_path(out, name), force)
+    if remark:
+        print(remark, file=sys.stderr)
     return Run(result, path, not done.failed)
 
 
@@ -75,12 +78,12 @@ def experiment_of(result: Result, key: str = "settings") -> Experiment:
     settings = result.meta[key]
     if settings["kind"] not in KINDS:
         raise InputError(f"this tnexp has no experiments of kind {settings['kind']!r}; upgrade it")
-    return validated(KINDS[settings["kind"]], settings, "the result's settings")
+    return validated(KINDS[settings["kind"]], settings, "the result's settings", stored=True)
 
 
 def plot(path: Path, out: Path) -> list[Path]:
     """Draw the figures of the result at `path`. Returns the PNG files; each has a PDF beside it."""
-    from tnexp.experiments.plots.style import save, styled
+    from tnexp.plots.style import save, styled
 
     result, written = read_result(path), []
     with styled():
@@ -105,33 +108,47 @@ def state(name: str, experiment: Experiment, out: Path) -> str:
         count = sum(cell.key in stored for cell in cells)
     except (InputError, RunError):  # its data is not here, so nothing can be stored for it
         count = 0
-    size, path = len(experiment.grid()), result_path(out, name)
+    return f"{count:,}/{len(experiment.grid()):,} cells stored, " + _result_state(
+        result_path(out, name), experiment
+    )
+
+
+def _result_state(path: Path, experiment: Experiment) -> str:
+    if not path.exists():
+        return "no result"
     try:
-        rows = coverage(read_result(path), experiment)[0] if path.exists() else None
-        result = (
-            "no result" if rows is None else "result whole" if rows == size else "result partial"
-        )
+        result = read_result(path)
+        # Read like today's, so that a key which has since been added is no difference.
+        result.meta["settings"] = experiment_of(result).model_dump(mode="json")
     except InputError:
-        result = "result damaged"
-    return f"{count:,}/{size:,} cells stored, {result}"
+        return "result damaged"
+    present, size = coverage(result, experiment)
+    others = ["code"] * bool(changed_code(result))
+    others += ["settings"] * bool(changed_settings(result, experiment.model_dump(mode="json")))
+    origin = f", from other {' and '.join(others)}" * bool(others)
+    return f"result {'whole' if present == size else 'partial'}{origin}"
 
 
 def check(path: Path) -> Findings:
     """Judge a result on the grid that it records."""
     result = read_result(path)
     experiment, frame = experiment_of(result), result.frame
-    findings = experiment.check(result)
+    findings = Findings()
+    check_ranges(result, findings, experiment.may_be_infinite)
+    experiment.check(result, findings)
     present, recorded = coverage(result, experiment)
     if present < recorded:
         findings.faults.append(f"{recorded - present:,} of its {recorded:,} rows are missing")
     if len(frame) > present:
         findings.faults.append(f"{len(frame) - present:,} rows are repeated or off its grid")
-    measures = frame[[name for name in _MEASURES if name in frame]].to_numpy(float)
-    if invalid := int((np.isnan(measures) | (measures < -1e-9)).any(axis=1).sum()):
-        findings.faults.append(f"{invalid:,} rows hold a value that is negative or not a number")
     present, whole = coverage(result, experiment_of(result, "whole_settings"))
     if present < whole:
         findings.notes.append(
             f"this is only part of the experiment's grid: {present:,} of {whole:,} rows"
+        )
+    if changes := changed_code(result):
+        findings.notes.append(
+            f"it was made by other code ({'; '.join(changes)}), so this says nothing about the "
+            "code that is here; run it again"
         )
     return findings

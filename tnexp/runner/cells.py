@@ -14,14 +14,22 @@ import numpy as np
 from tnexp import __version__
 from tnexp.files import PACKAGE
 
-# The code and the libraries on which a cell's numbers depend.
-_NUMERICAL = (
-    "contraction/*.py",
-    "models/*.py",
-    "training/*.py",
-    "estimators/*.py",
-    "data/rows.py",
-    "experiments/work/*.py",
+# All of the package's code is in every cell's key, but for these, which only show, judge or carry
+# numbers. So a new file counts until it is named here.
+PRESENTATION = (
+    "cli/*.py",
+    "plots/*.py",
+    "experiments/*/plot.py",
+    "experiments/*/checks.py",
+    "experiments/checks.py",
+    "experiments/claims.py",
+    "experiments/record.py",
+    "experiments/reference.py",
+    "experiments/stages.py",
+    "runner/cluster.py",
+    "runner/config.py",
+    "runner/results.py",
+    "runner/workers.py",
 )
 _LIBRARIES = ("numpy", "scipy", "numba", "llvmlite")
 
@@ -68,15 +76,17 @@ def generator(seed: int, name: str) -> np.random.Generator:
     return np.random.default_rng(int(digest([seed, name]), 16))
 
 
-def source_hash(paths: Iterable[Path]) -> str:
-    return digest([path.read_text(encoding="utf-8") for path in sorted(paths)])[:12]
+def source_hash(package: Path) -> str:
+    shown = {path for pattern in PRESENTATION for path in package.glob(pattern)}
+    paths = sorted(set(package.rglob("*.py")) - shown)
+    return digest([path.read_text(encoding="utf-8") for path in paths])[:12]
 
 
 @cache
 def numerics() -> dict[str, str]:
     """The versions behind every number, and under "hash" those that count for a cell's key."""
     versions = {name: version(name) for name in _LIBRARIES}
-    versions["source"] = source_hash(p for pattern in _NUMERICAL for p in PACKAGE.glob(pattern))
+    versions["source"] = source_hash(PACKAGE)
     return {"tnexp": __version__, **versions, "hash": digest(versions)}
 
 

@@ -1,19 +1,29 @@
 """Reading experiments.yaml: inheritance, overrides, and validation before any work."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar
 
 import yaml
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+)
 
 from tnexp.errors import InputError, unknown
 from tnexp.files import shipped
 
 FILE = "experiments.yaml"
 _NAME = re.compile(r"\w[\w.-]*")
-_LONGEST_RANGE = 1_000_000
+MAX_RANK, _MOST_INDICES = 10_000, 1_000_000
+_NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 
 
 class Settings(BaseModel):
@@ -26,20 +36,39 @@ def _as_list(value: Any) -> Any:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def integers(value: Any) -> list[Any]:
-    """Accept 3, [2, 4], 1-12 and 1-4,8,12."""
-    numbers: list[Any] = []
-    for item in _as_list(value):
-        if isinstance(item, bool):
-            raise ValueError(f"{item} is not a number")
-        for part in item.split(",") if isinstance(item, str) else [item]:
-            if span := re.fullmatch(r"\s*(\d+)\s*-\s*(\d+)\s*", str(part)):
-                if not 0 <= int(span[2]) - int(span[1]) < _LONGEST_RANGE:
-                    raise ValueError(f"{part} is not a rising range of at most a million numbers")
-                numbers += range(int(span[1]), int(span[2]) + 1)
-            else:
-                numbers.append(part)
-    return numbers
+def _integers(value: Any, least: int, most: float) -> list[int]:
+    """Accept 3, [2, 4], 1-12 and 1-4,8,12. A range's ends are checked before it is spelt out."""
+    numbers: set[int] = set()
+    for part in (part for item in _as_list(value) for part in str(item).split(",")):
+        if not (span := re.fullmatch(r"\s*(\d{1,18})\s*(?:-\s*(\d{1,18})\s*)?", part)):
+            raise ValueError(
+                f"{part!r} is not a whole number from {least}, or a range such as 1-12"
+            )
+        first, last = int(span[1]), int(span[2] or span[1])
+        if first < least:
+            raise ValueError(f"must be greater than or equal to {least}, not {first}")
+        if last > most:
+            raise ValueError(f"{last:,} is past the limit of {most:,}")
+        if not 0 <= last - first < _MOST_INDICES - len(numbers):
+            raise ValueError(f"{part} does not rise, or makes over {_MOST_INDICES:,} numbers")
+        numbers.update(range(first, last + 1))
+    return sorted(numbers)
+
+
+def is_stored(info: ValidationInfo) -> bool:
+    """Whether these are the settings of a finished result, to which no limit on work applies."""
+    return bool(info.context)
+
+
+def _ranks(value: Any, info: ValidationInfo) -> list[int]:
+    return _integers(value, 1, math.inf if is_stored(info) else MAX_RANK)
+
+
+def _indices(value: Any) -> list[int]:
+    """A lone number is a count: 3 means 0, 1 and 2."""
+    if str(value).isdecimal():
+        return list(range(*_integers(value, 1, _MOST_INDICES)))
+    return _integers(value, 0, math.inf)
 
 
 def _names(value: Any) -> list[Any]:
@@ -49,15 +78,8 @@ def _names(value: Any) -> list[Any]:
 
 
 _some = Field(min_length=1)
-_rising = AfterValidator(lambda numbers: sorted(set(numbers)))
-Positives = Annotated[list[Annotated[int, Field(ge=1)]], BeforeValidator(integers), _some, _rising]
-Indices = Annotated[
-    list[Annotated[int, Field(ge=0)]],
-    # A lone number is a count: 3 means 0, 1 and 2.
-    BeforeValidator(lambda value: integers(f"0-{value - 1}" if type(value) is int else value)),
-    _some,
-    _rising,
-]
+Ranks = Annotated[list[int], BeforeValidator(_ranks), _some]
+Indices = Annotated[list[int], BeforeValidator(_indices), _some]
 Names = Annotated[
     list[str], BeforeValidator(_names), _some, AfterValidator(lambda n: list(dict.fromkeys(n)))
 ]
@@ -76,7 +98,21 @@ def one_of(what: str, valid: Any) -> AfterValidator:
 
 
 class _Loader(yaml.SafeLoader):
-    """PyYAML lets a repeated key replace the first in silence."""
+    """Keeps every value as the text that was written, for its setting's own type to read.
+
+    YAML 1.1 would take 1:12 for 72, 010 for 8 and `no` for false. PyYAML also lets a repeated key
+    replace the first in silence.
+    """
+
+    yaml_implicit_resolvers = {
+        first: [(tag, pattern) for tag, pattern in resolvers if tag in (_NULL, _MERGE)]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+    yaml_constructors = {
+        tag: construct
+        for tag, construct in yaml.SafeLoader.yaml_constructors.items()
+        if tag is None or tag.endswith((":null", ":str", ":seq", ":map"))
+    }
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         seen = set()
@@ -129,9 +165,9 @@ def _entries(path: Path, inherited: Mapping[str, Any]) -> dict[str, dict[str, An
 S = TypeVar("S", bound=Settings)
 
 
-def validated(kind: type[S], entry: Mapping[str, Any], source: str) -> S:
+def validated(kind: type[S], entry: Mapping[str, Any], source: str, stored: bool = False) -> S:
     try:
-        return kind.model_validate(entry)
+        return kind.model_validate(entry, context=stored)
     except ValidationError as errors:
         # A misspelt key also leaves one missing, and the former is the cause.
         error = min(errors.errors(), key=lambda e: e["type"] == "missing")

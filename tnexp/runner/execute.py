@@ -13,7 +13,7 @@ from tqdm import tqdm
 from tnexp.errors import RunError
 from tnexp.runner.cells import Cell, numerics, with_ancestors
 from tnexp.runner.store import Store
-from tnexp.runner.tasks import Job, run_jobs
+from tnexp.runner.tasks import Failure, Job, run_jobs
 from tnexp.runner.workers import Workers
 
 # A task is given up when its worker has died under it this many times.
@@ -114,16 +114,19 @@ def _walk(state: State, store: Store, workers: Workers, bar: "tqdm[Any]") -> Non
                 if attempts[task] < _ATTEMPTS:
                     ready.appendleft(task)
                     continue
-                results = {
-                    cell.key: "its worker was killed (out of memory?)" for cell in tasks[task]
-                }
+                died = Failure(
+                    f"its worker died {_ATTEMPTS} times: killed, out of memory, or a crash"
+                )
+                results = {cell.key: died for cell in tasks[task]}
             for cell in tasks[task]:
                 result = results.get(cell.key)
                 if result is None:
                     state.skipped.append(cell)
-                elif isinstance(result, str):
+                elif isinstance(result, Failure):
                     state.failed.append(cell)
-                    bar.write(f"failed: {cell.name}: {result}", file=sys.stderr)
+                    line = f"{cell.name}: {result.reason}"
+                    path = store.put_error(cell.key, f"{line}\n\n{result.details}")
+                    bar.write(f"failed: {line} (see {path})", file=sys.stderr)
                 else:
                     state.rows[cell.key] = store.put(cell.key, result).row
             bar.update(sum(map(_ticks, tasks[task])))

@@ -3,6 +3,7 @@
 import json
 import platform
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ import pyarrow.parquet as pq
 from filelock import FileLock
 
 from tnexp.errors import InputError
-from tnexp.files import replacing
+from tnexp.files import replacing, write_file
 from tnexp.runner.cells import digest, numerics
 
 FORMAT = 1
@@ -63,26 +64,74 @@ def read_result(path: Path) -> Result:
     return Result(table.to_pandas(), meta)
 
 
-def write_result(result: Result, path: Path, force: bool = False) -> Path:
-    """Write to `path`, or beside it if it holds rows that `result` lacks. Returns where."""
+class Written(NamedTuple):
+    """Where a result went, and a line on the one that was there, if that had to be kept."""
+
+    path: Path
+    note: str | None = None
+
+
+def write_result(result: Result, path: Path, force: bool = False) -> Written:
+    """Write to `path`, and without `force` lose nothing that is there.
+
+    A result with fewer rows or another seed goes beside the old one. One that is a revision of it,
+    with other settings or data, takes its name, and the old one moves beside it.
+    """
     table = pa.Table.from_pandas(result.frame, preserve_index=False)
     table = table.replace_schema_metadata({**table.schema.metadata, _KEY: json.dumps(result.meta)})
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(".lock")):
-        if not force and path.exists() and _would_lose_rows(path, result):
-            tag = digest([result.meta["settings"], sorted(map(repr, result.identities()))])[:8]
-            path = path.with_stem(f"{path.stem}-{tag}")
-        with replacing(path) as stream:
+        written = Written(path) if force or not path.exists() else _make_room(path, result)
+        with replacing(written.path) as stream:
             pq.write_table(table, stream, compression="zstd")
-    return path
+    return written
 
 
-def _would_lose_rows(path: Path, result: Result) -> bool:
+def _beside(path: Path, result: Result) -> Path:
+    facts = [result.meta["settings"], result.meta["data"], sorted(map(repr, result.identities()))]
+    return path.with_stem(f"{path.stem}-{digest(facts)[:8]}")
+
+
+def _make_room(path: Path, new: Result) -> Written:
+    def stays(reason: str) -> Written:
+        return Written(_beside(path, new), f"{path} {reason}, so it stays as it is")
+
     try:
         old = read_result(path)
     except InputError:  # a file that can be opened, but is not ours, is kept too
-        try:
-            return bool(pq.read_metadata(path).num_rows)
-        except (pa.ArrowException, OSError):
-            return False
-    return not old.identities() <= result.identities(old.meta["labels"])
+        with suppress(pa.ArrowException, OSError):
+            if pq.read_metadata(path).num_rows:
+                return stays("is not a result that this tnexp can read")
+        return Written(path)
+    changed = changed_settings(old, new.meta["settings"])
+    if seeds := [key for key in changed if key.endswith("seed")]:
+        return stays(f"has another {seeds[0]}")
+    if not old.identities() <= new.identities(old.meta["labels"]):
+        return stays("holds rows that this run lacks")
+    if any(new.meta["data"].get(name) != data for name, data in old.meta["data"].items()):
+        changed.append("data")
+    if not changed:
+        return Written(path)
+    write_file(aside := _beside(path, old), path.read_bytes())
+    return Written(path, f"the result with other {' and '.join(changed)} is now {aside}")
+
+
+def changed_settings(result: Result, settings: Mapping[str, Any]) -> list[str]:
+    """The settings that would give the result's rows other numbers. Lists only select rows."""
+    return [
+        key
+        for key, old in result.meta["settings"].items()
+        if settings.get(key) != old
+        and key != "description"
+        and (key == "ladder" or not isinstance(old, list))
+    ]
+
+
+def changed_code(result: Result) -> list[str]:
+    """What differs between the code that made the result and this code, as far as cells care."""
+    made, here = result.meta["versions"], numerics()
+    return [
+        f"{name} {made.get(name)}, now {here[name]}"
+        for name in here
+        if name not in ("tnexp", "hash") and made.get(name) != here[name]
+    ]

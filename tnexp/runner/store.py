@@ -2,6 +2,7 @@
 
 `cells/KEY` holds a checksum line, the row as a line of JSON, and the artifact. An artifact that
 is a model file lies in `models/KEY.npz` instead. A cell that fails its checksum counts as absent.
+`errors/KEY.txt` says why a cell failed, until it succeeds.
 """
 
 import json
@@ -29,7 +30,15 @@ class Store:
             write_file(self.out / row["model_file"], outcome.artifact)
         line = json.dumps(row).encode()
         write_file(self._cells / key, b"\n".join([_checksum(line, outcome.artifact), line, inline]))
+        self._error_path(key).unlink(missing_ok=True)
         return outcome._replace(row=row)
+
+    def _error_path(self, key: str) -> Path:
+        return self.out / "results" / "errors" / f"{key}.txt"
+
+    def put_error(self, key: str, text: str) -> Path:
+        write_file(path := self._error_path(key), text.encode(errors="backslashreplace"))
+        return path
 
     def get(self, key: str) -> Outcome | None:
         try:

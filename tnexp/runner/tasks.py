@@ -2,6 +2,7 @@
 
 import platform
 import time
+import traceback
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -22,6 +23,13 @@ class Job(NamedTuple):
     parents: Sequence[str]
 
 
+class Failure(NamedTuple):
+    """Why a cell has no outcome: in one line, and in full."""
+
+    reason: str
+    details: str = ""
+
+
 @cache
 def processor() -> str:
     cpuinfo = Path("/proc/cpuinfo")
@@ -32,12 +40,12 @@ def processor() -> str:
 
 def run_jobs(
     jobs: Sequence[Job], artifacts: Mapping[str, bytes], code: str
-) -> dict[str, Outcome | str]:
+) -> dict[str, Outcome | Failure]:
     """Each job's outcome, or why it failed. A job whose parent has no artifact is left out."""
     if numerics()["hash"] != code:  # this worker started after an edit, so the keys would lie
         raise RunError("tnexp or its libraries changed during the run; start it again")
     artifacts = dict(artifacts)
-    results: dict[str, Outcome | str] = {}
+    results: dict[str, Outcome | Failure] = {}
     with one_core():
         for job in jobs:
             if not all(parent in artifacts for parent in job.parents):
@@ -48,7 +56,8 @@ def run_jobs(
                     [artifacts[p] for p in job.parents], generator(job.seed, job.name)
                 )
             except Exception as error:  # one cell's failure must not cost the others
-                results[job.key] = f"{type(error).__name__}: {error}".splitlines()[0]
+                reason = f"{type(error).__name__}: {error}".splitlines()[0]
+                results[job.key] = Failure(reason, traceback.format_exc())
                 continue
             facts = {
                 "seed": job.seed,

@@ -3,10 +3,19 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from contextlib import contextmanager
 from typing import Any
+
+from tnexp.machine import usable_cores, usable_memory
+
+# Windows waits on at most 63 handles at once, and the pool needs two for itself.
+_WINDOWS_WORKERS = 61
+# What a process takes with the libraries loaded and a cell of Figure 3 or 4, in bytes.
+_PROCESS_MEMORY = 350e6
 
 
 class Workers:
@@ -40,7 +49,7 @@ class Pool(Workers):
     """Processes on this machine. They start with the first task, after the kernel is compiled."""
 
     def __init__(self, jobs: int) -> None:
-        self.jobs = jobs
+        self.jobs = min(jobs, _WINDOWS_WORKERS) if sys.platform == "win32" else jobs
         self._executor: ProcessPoolExecutor | None = None
 
     def capacity(self) -> int:
@@ -50,16 +59,12 @@ class Pool(Workers):
         if self._executor is None:
             context = multiprocessing.get_context("spawn")
             self._executor = ProcessPoolExecutor(self.jobs, context, _follow_parent)
-        # A worker starts inside `submit`, and inherits this: Ctrl-C is for the main process.
-        mask = getattr(signal, "pthread_sigmask", lambda *_: None)
-        mask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
-            return self._executor.submit(function, *args)
+            with _interrupts_held():
+                return self._executor.submit(function, *args)
         except BrokenExecutor:  # a worker was killed: start afresh
             self.close()
             return self.submit(function, *args)
-        finally:
-            mask(signal.SIG_UNBLOCK, {signal.SIGINT})
 
     def describe(self) -> str:
         return f"{self.jobs} processes"
@@ -70,6 +75,28 @@ class Pool(Workers):
                 child.kill()
             self._executor.shutdown(cancel_futures=True)
             self._executor = None
+
+
+def local_workers(jobs: int | None = None) -> Workers:
+    """By default one for each usable core, as far as the memory holds them and this process."""
+    jobs = jobs or max(1, min(usable_cores(), int(usable_memory() / _PROCESS_MEMORY) - 1))
+    return Workers() if jobs == 1 else Pool(jobs)
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """A worker that starts in here inherits this: Ctrl-C is for the main process.
+
+    Windows has no signal masks, so there a worker hears Ctrl-C until `_follow_parent` has run.
+    """
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    previous = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
 
 
 def _follow_parent() -> None:

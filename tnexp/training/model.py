@@ -1,7 +1,7 @@
 """What to fit, and what it starts from: itself one rank lower, and the models that it contains."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,12 @@ class Model(NamedTuple):
     def of(cls, name: str, rank: int, purification: int) -> "Model":
         """The model, with `purification` only if its family has one."""
         return cls(name, rank, purification if family_named(name).purified else 1)
+
+    @classmethod
+    def of_row(cls, row: Mapping[str, Any]) -> "Model":
+        """The model of a result's row, in which only an LPS has a `purification`."""
+        size = row["purification"] if FAMILIES[row["model"]].purified else 1
+        return cls(row["model"], int(row["rank"]), int(size))
 
     @property
     def family(self) -> Family:
@@ -76,14 +82,16 @@ def ancestry(
     }
 
 
-def require_room(models: Sequence[Model], rows: Rows) -> None:
-    """Refuse models whose training would pass the memory limit."""
+def require_room(models: Sequence[Model], rows: Rows, copies: int = 40) -> None:
+    """Refuse models whose training would pass the memory limit.
+
+    A search's candidates, gradients and history come to about 40 `copies` of the cores.
+    """
     for model in {model.name: model for model in sorted(models)}.values():
         family = model.family
         bonds = np.array(family.bonds(rows.sizes, model.rank, model.purification), float)
         parts = 2 if family.complex else 1
         params = parts * model.purification * float((bonds[:-1] * rows.sizes * bonds[1:]).sum())
         tape = 32 * parts * float((bonds ** (2 if family.squared else 1)).sum())
-        # Candidates, gradients and the optimiser's history come to about 40 copies of the cores.
-        needed = 8 * (40 * params + 2 * tape) + 12 * rows.codes.size
+        needed = 8 * (copies * params + 2 * tape) + 12 * rows.codes.size
         require_memory(needed, f"{model.name} at rank {model.rank:,}", "choose a lower rank")

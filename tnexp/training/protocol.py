@@ -1,8 +1,8 @@
 """The paper's own training: minibatch SGD from N(0, 1) cores, and plain Baum-Welch for the HMM."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
@@ -25,7 +25,9 @@ _CHECK = 100
 class Protocol:
     """The defaults are the paper's, with its "epoch" read as in its code: one batch.
 
-    pilot  batches with which each learning rate is tried first; with 0, each gets the full run
+    starts  runs at each learning rate
+    pilot   batches after which the worse half of all runs is dropped, and so again each time
+            that their length has doubled; with 0, every run takes all `steps`
     """
 
     batch: int = 20
@@ -40,6 +42,10 @@ class Protocol:
         counts = (self.batch, self.steps, self.starts, self.hmm_starts, self.hmm_steps)
         if min(counts) < 1 or self.pilot < 0 or min(self.learning_rates, default=0) <= 0:
             raise InputError("counts and learning rates must be above 0")
+
+    @property
+    def runs(self) -> int:
+        return self.starts * len(self.learning_rates)
 
 
 def normal_chain(model: Model, sizes: tuple[int, ...], rng: np.random.Generator) -> Chain:
@@ -58,31 +64,55 @@ def _batches(rows: Rows, size: int, rng: np.random.Generator) -> Iterator[np.nda
         yield from rows.codes[rng.choice(len(rows), (_CHECK, size), p=rows.weights / rows.total)]
 
 
+class Run:
+    """SGD from one start at one learning rate. `best` is the best chain that it has passed."""
+
+    def __init__(self, start: Chain, rate: float) -> None:
+        self.free, self.rate = start.params.copy(), rate
+        self.best = Fit(start, math.inf, f"{BUDGET}, learning rate {rate:g}")
+        self._roots, self._parts = start.family.nonnegative, start.layout.parts
+
+    def _params(self) -> np.ndarray:
+        return self.free * self.free if self._roots else self.free.copy()
+
+    def step(self, batch: Likelihood, pull: np.ndarray, norm: Likelihood, push: np.ndarray) -> None:
+        """Step against the batch's mean gradient: for complex cores, the Wirtinger derivative."""
+        params, gradient = self._params(), np.zeros(len(self.free))
+        batch(params, pull, gradient)
+        norm(params, push, gradient)
+        gradient *= 2 * self.rate * self.free if self._roots else self.rate / self._parts
+        self.free -= gradient
+
+    def note(self, table: Likelihood, norm: Likelihood, target: Target) -> None:
+        params = self._params()
+        if (loss := target.loss_of(table.logs(params), norm.logs(params)[0])) < self.best.loss:
+            self.best = self.best._replace(chain=self.best.chain.with_params(params), loss=loss)
+
+
 def sgd(
-    start: Chain, target: Target, rate: float, batch: int, steps: int, rng: np.random.Generator
-) -> Fit:
-    """Step against the batch's mean gradient: for complex cores, the Wirtinger derivative."""
-    layout, roots, free = start.layout, start.family.nonnegative, start.params.copy()
-    norm = Likelihood(layout, np.full((1, len(start.cores)), MISSING))
-    pull, push = np.full(batch, -1 / batch), np.ones(1)
-    status, best = f"{BUDGET}, learning rate {rate:g}", Fit(start, math.inf, "diverged")
-    with np.errstate(over="ignore", invalid="ignore"):
+    runs: Sequence[Run], target: Target, batch: int, steps: int, rng: np.random.Generator
+) -> None:
+    """Advance runs of one model side by side. They see the same batches, each prepared once."""
+    layout, pull, push = runs[0].best.chain.layout, np.full(batch, -1 / batch), np.ones(1)
+    table = Likelihood(layout, target.rows.codes)
+    norm = Likelihood(layout, np.full((1, len(target.sizes)), MISSING))
+    with np.errstate(over="ignore", invalid="ignore"):  # a run that diverges keeps its best
         for step, codes in enumerate(islice(_batches(target.rows, batch, rng), steps), 1):
-            params, gradient = free * free if roots else free, np.zeros(len(free))
-            Likelihood(layout, codes)(params, pull, gradient)
-            norm(params, push, gradient)
-            free = free - (2 * rate * free if roots else rate / layout.parts) * gradient
-            if step % _CHECK == 0 or step == steps:
-                chain = start.with_params(free * free if roots else free)
-                if math.isnan(loss := target.loss(chain)):
-                    return best._replace(status=f"diverged, learning rate {rate:g}")
-                best = best_of(best, Fit(chain, loss, status))
-    return best
+            rows = Likelihood(layout, codes)
+            for run in runs:
+                run.step(rows, pull, norm, push)
+                if step % _CHECK == 0 or step == steps:
+                    run.note(table, norm, target)
 
 
 def fit_as_in_paper(
     model: Model, target: Target, protocol: Protocol, rng: np.random.Generator
 ) -> Fit:
+    """The best of all runs.
+
+    No learning rate is chosen as such. A real amplitude near 0 gives a huge step, which inflates
+    the cores and all but stops that run, so one run says little about its rate.
+    """
     family, sizes = model.family, target.rows.sizes
     if family.name == "hmm":
         bonds = [1, *[model.rank] * (len(sizes) - 1), 1]
@@ -90,16 +120,17 @@ def fit_as_in_paper(
             moves.random_chain(family, target, bonds, 1, rng) for _ in range(protocol.hmm_starts)
         )
         return best_of(*(em(s, target, protocol.hmm_steps, 1e-6, momentum=False) for s in starts))
-    if protocol.pilot:
-        start = normal_chain(model, sizes, rng)
-        rate = min(
-            protocol.learning_rates,
-            key=lambda rate: sgd(start, target, rate, protocol.batch, protocol.pilot, rng).loss,
-        )
-        protocol = replace(protocol, learning_rates=(rate,))
-    runs = (
-        sgd(normal_chain(model, sizes, rng), target, rate, protocol.batch, protocol.steps, rng)
+    runs = [
+        Run(normal_chain(model, sizes, rng), rate)
         for rate in protocol.learning_rates
         for _ in range(protocol.starts)
-    )
-    return min(runs, key=lambda fit: fit.loss)
+    ]
+    done = 0
+    while done < protocol.steps:
+        more = min(done or protocol.pilot or protocol.steps, protocol.steps - done)
+        sgd(runs, target, protocol.batch, more, rng)
+        runs, done = (
+            sorted(runs, key=lambda run: run.best.loss)[: (len(runs) + 1) // 2],
+            done + more,
+        )
+    return runs[0].best

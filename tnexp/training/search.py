@@ -18,6 +18,7 @@ from tnexp.training.em import em
 from tnexp.training.fit import EXACT, Fit, best_of
 from tnexp.training.lbfgs import lbfgs
 from tnexp.training.model import Model
+from tnexp.training.pursuit import pursue
 from tnexp.training.target import Target
 
 Optimiser = Callable[[Chain, Target, int, float], Fit]
@@ -39,6 +40,7 @@ class Budget:
     taper      above this rank, starts and kicks fall as (taper / rank)²; 0 keeps them
     retries    further whole searches for a tensor whose KL is below `near` but not exact;
                there, local optima differ by decades
+    pursuits   stretches of `pursuit.pursue` for such a tensor; the k-th needs a KL below near / k
     """
 
     starts: int = 4
@@ -51,6 +53,7 @@ class Budget:
     taper: int = 0
     retries: int = 0
     near: float = 1e-3
+    pursuits: int = 0
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -86,6 +89,9 @@ def search(
         if target.tensor is None or target.is_exact(fit.loss) or fit.loss > budget.near:
             break
         fit = best_of(fit, _attempt(model, target, parents, budget, rng))
+    if target.tensor is not None and family.squared and target.tensor.all():
+        how = budget.pursuits, budget.near, budget.polish, budget.tolerance
+        fit = pursue(fit, target, *how, rng)
     return best_of(fit, *inherited)
 
 

@@ -1,0 +1,1 @@
+"""The density-estimation benchmarks: one model for each, chosen on its validation split alone."""

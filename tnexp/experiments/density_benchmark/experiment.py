@@ -1,0 +1,87 @@
+"""The settings, and the cells that follow from them."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from tnexp.data.benchmarks import density_benchmark
+from tnexp.data.codebook import Codebook
+from tnexp.data.rows import Rows
+from tnexp.estimators.validated import FitOptions
+from tnexp.experiments.base import Experiment, Labels, Plan
+from tnexp.experiments.checks import Findings
+from tnexp.experiments.density_benchmark import checks
+from tnexp.experiments.holdout.work import Split, select_and_fit
+from tnexp.experiments.ladder import compile_kernels
+from tnexp.experiments.on_tables import TABLE_MODELS
+from tnexp.experiments.published import numbers
+from tnexp.runner.cells import Cell
+from tnexp.runner.config import Names, Ranks, one_of
+from tnexp.runner.results import Result
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class DensityBenchmark(Experiment):
+    """Without `models` or `ranks`, validation chooses; each one listed gets a row of its own."""
+
+    datasets: Names
+    models: Annotated[Names, one_of("model", TABLE_MODELS)] | None = None
+    ranks: Ranks | None = None
+    effort: Annotated[float, Field(gt=0)] = 1.0
+
+    def _choices(self) -> list[Labels]:
+        return [
+            ({"model": model} if model else {}) | ({"rank": rank} if rank else {})
+            for model in self.models or [""]
+            for rank in self.ranks or [0]
+        ]
+
+    def grid(self) -> list[Labels]:
+        return [{"dataset": name, **choice} for name in self.datasets for choice in self._choices()]
+
+    def extras(self, labels: Labels) -> Labels:
+        return labels  # a rank that was asked for stands, even if the table cannot use all of it
+
+    def plan(self, out: Path, fetch: bool = True) -> Plan:
+        plan = Plan()
+        for dataset in self.datasets:
+            name, digest, arrays = density_benchmark(dataset, out / "datasets", fetch)
+            plan.data[name], split = digest, _split(arrays or [np.zeros((1, 1), np.int16)] * 3)
+            for measure, rows in split.by_measure().items():
+                plan.allow_held_out(name, measure, rows)
+            for choice in self._choices():
+                options = FitOptions(**choice, effort=self.effort)
+                place = "/".join(map(str, [name, *choice.values()]))
+                work = partial(select_and_fit, split, options)
+                plan.cells.append(Cell(place, work, [digest, self.effort], self.seed))
+        return plan
+
+    def warm_up(self) -> None:
+        compile_kernels()
+
+    def summary(self, frame: pd.DataFrame) -> pd.DataFrame:
+        names = {"test_nll": "test NLL", "mps": "lowest listed MPS", "tractable": "lowest listed"}
+        table = checks.beside_published(frame).set_index("dataset")[["model", "rank", *names]]
+        return table.rename(columns=names).rename_axis(index=None)
+
+    def figures(self, result: Result) -> dict[str, "Figure"]:
+        from tnexp.experiments.density_benchmark.plot import test_nll_beside_published
+
+        return {"": test_nll_beside_published(result.frame, numbers("published_debd"))}
+
+    def check(self, result: Result, findings: Findings) -> None:
+        checks.check(result.frame, findings)
+
+
+def _split(arrays: list[np.ndarray]) -> Split:
+    sizes = tuple(
+        int(top) + 1 for top in np.max([codes.max(axis=0) for codes in arrays], axis=0).clip(1)
+    )
+    train, valid, test = (Rows(codes, np.ones(len(codes)), sizes).distinct() for codes in arrays)
+    return Split(train, valid, test, Codebook.numbered(sizes))

@@ -1,0 +1,28 @@
+"""Test NLL on the density-estimation benchmarks, beside published values."""
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from tnexp.plots.style import panels, plain
+
+_COLOURS = {"ours": "#d62728", "mps": "#f59a1b", "tractable": "0.35"}
+
+
+def test_nll_beside_published(frame: pd.DataFrame, published: pd.DataFrame) -> Figure:
+    groups = list(frame.groupby("dataset", sort=False))
+    figure, grid = panels([plain(name) for name, _ in groups], size=(4.4, 2.7))
+    for (name, rows), axes in zip(groups, grid, strict=True):
+        points = [
+            (r.test_nll, f"tnexp: {r.model}, rank {r.rank}", "ours") for r in rows.itertuples()
+        ]
+        points += [
+            (r.nll, r.model, r.kind) for r in published[published["dataset"] == name].itertuples()
+        ]
+        values, labels, kinds = zip(*sorted(points, reverse=True), strict=True)
+        axes.scatter(values, range(len(values)), color=[_COLOURS[kind] for kind in kinds], zorder=3)
+        axes.set_yticks(range(len(values)), labels, size=8)
+        for label, kind in zip(axes.get_yticklabels(), kinds, strict=True):
+            label.set_fontweight("bold" if kind == "ours" else "normal")
+        axes.locator_params("x", integer=False, nbins=4)
+        axes.set_xlabel("Test NLL (nats per row)")
+    return figure

@@ -1,0 +1,1 @@
+"""Training, validation and test NLL against the rank: Figure 4 on rows that no fit has seen."""

@@ -1,0 +1,38 @@
+"""Judging held-out NLLs. On the paper's tables, we know what a working fit achieves."""
+
+import pandas as pd
+
+from tnexp.data.registry import load_dataset
+from tnexp.experiments.checks import Findings
+from tnexp.experiments.likelihood.checks import papers_tables
+from tnexp.runner.results import Result
+
+# A test NLL may miss by this many of its standard errors.
+_ERRORS = 4
+
+
+def chosen_by_validation(frame: pd.DataFrame) -> pd.DataFrame:
+    """For each table, split and model, the row of the rank that validates best."""
+    ranked = frame.sort_values("valid_nll", kind="stable")
+    return ranked.drop_duplicates(["dataset", "split", "model"]).sort_index()
+
+
+def check(result: Result, findings: Findings) -> None:
+    """Each model's test NLL lies between its training NLL and that of independent columns."""
+    chosen, tables = chosen_by_validation(result.frame), papers_tables(result)
+    before, judged = len(findings.faults), 0
+    for name in tables:
+        independent = load_dataset(name).rows.independent_nll
+        for model, rows in chosen[chosen["dataset"] == name].groupby("model", sort=False):
+            train, test = rows["nll"].mean(), rows["test_nll"].mean()
+            margin, judged = _ERRORS * rows["test_se"].mean() / len(rows) ** 0.5, judged + 1
+            if not train - margin <= test <= independent + margin:
+                findings.faults.append(
+                    f"{name}/{model}: the test NLL is {test:.3f} ± {margin:.3f}, not between the "
+                    f"training NLL, {train:.3f}, and that of independent columns, {independent:.3f}"
+                )
+    if judged:
+        findings.notes.append(
+            f"{judged - len(findings.faults) + before} of {judged} mean test NLLs lie between the "
+            f"training NLL and that of independent columns, within {_ERRORS} standard errors"
+        )

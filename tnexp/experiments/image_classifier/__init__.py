@@ -1,0 +1,1 @@
+"""The MPS classifier on images: its error against the rank, and the bonds that it keeps."""

@@ -1,0 +1,90 @@
+"""The settings, and the cells that follow from them."""
+
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, field_validator
+
+from tnexp.data.benchmarks import labelled_images
+from tnexp.errors import InputError
+from tnexp.estimators.classifying import ClassifierOptions
+from tnexp.experiments.base import Experiment, Labels, Plan
+from tnexp.experiments.checks import Findings
+from tnexp.experiments.image_classifier import checks
+from tnexp.experiments.image_classifier.work import fit_image_classifier
+from tnexp.experiments.published import numbers
+from tnexp.runner.cells import Cell
+from tnexp.runner.config import Names, Ranks
+from tnexp.runner.results import Result
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class ImageClassifier(Experiment):
+    """With `validation`, that many of the last training images stand in for the test images."""
+
+    datasets: Names
+    ranks: Ranks
+    pool: Annotated[int, Field(ge=1)] = 2
+    shifts: bool = False
+    validation: Annotated[int, Field(ge=0)] = 0
+    classifier: ClassifierOptions = ClassifierOptions()
+
+    @field_validator("ranks")
+    @classmethod
+    def _hold_a_linear_model(cls, ranks: list[int]) -> list[int]:
+        ClassifierOptions(rank=min(ranks))
+        return ranks
+
+    @property
+    def _held_out(self) -> str:
+        return "validation" if self.validation else "test"
+
+    def grid(self) -> list[Labels]:
+        """The slowest first, so that the workers finish together."""
+        return [
+            {"dataset": name, "rank": rank}
+            for name in self.datasets
+            for rank in reversed(self.ranks)
+        ]
+
+    def plan(self, out: Path, fetch: bool = True) -> Plan:
+        plan = Plan()
+        for dataset in self.datasets:
+            name, digest, arrays = labelled_images(dataset, out / "datasets", fetch)
+            plan.data[name], cut = digest, self.validation
+            if arrays and (cut >= len(arrays[0]) or self.pool > min(arrays[0].shape[1:])):
+                raise InputError(f"{name}: `validation` or `pool` is too large for these images")
+            if cut:
+                arrays = [a[:-cut] for a in arrays[:2]] + [a[-cut:] for a in arrays[:2]]
+            for measure, labels in zip(("train_error", "test_error"), arrays[1::2], strict=False):
+                # Always naming the commonest class is the least that a classifier must do.
+                plan.allow(name, measure, 0.0, 1 - np.bincount(labels).max() / len(labels))
+            for rank in reversed(self.ranks):
+                options = replace(self.classifier, rank=rank)
+                work = partial(fit_image_classifier, arrays, self.pool, self.shifts, options)
+                identity = [digest, self.pool, self.shifts, cut, asdict(options)]
+                plan.cells.append(
+                    Cell(f"{name}/{rank}", work, identity, self.seed, cost=400 + rank**2)
+                )
+        return plan
+
+    def summary(self, frame: pd.DataFrame) -> pd.DataFrame:
+        table = frame.set_index(["dataset", "rank"]).sort_index()
+        errors = table[["train_error", "test_error"]].map("{:.2%}".format)
+        errors.columns = ["training error", f"{self._held_out} error"]
+        return errors.join(table["seconds"].round().astype(int))
+
+    def figures(self, result: Result) -> dict[str, "Figure"]:
+        from tnexp.experiments.image_classifier.plot import classifier_figure
+
+        published = numbers("published_images").query("measure == 'test_error'")
+        return {"": classifier_figure(result.frame, published, self._held_out)}
+
+    def check(self, result: Result, findings: Findings) -> None:
+        checks.check(result.frame, findings, self._held_out)

@@ -1,1 +1,0 @@
-"""The figures. Only the plot stage imports these, and with them matplotlib."""

@@ -1,1 +1,0 @@
-"""What a cell computes. This source is part of every cell's key, so nothing else belongs here."""

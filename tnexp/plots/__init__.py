@@ -1,0 +1,1 @@
+"""What all figures share, and a model's own. Only code that draws imports this, and matplotlib."""
