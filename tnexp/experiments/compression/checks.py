@@ -90,5 +90,5 @@ def _means(rows: pd.DataFrame, findings: Findings) -> None:
     findings.notes.append(
         f"of the {len(points)} means where the paper is not exact, {below} are at or below its "
         f"value, {len(points) - below - beyond} are above it by no more than its reading "
-        f"uncertainty, and {beyond} by more" + f" (up to {max(over):.2f} decades)" * bool(beyond)
+        f"uncertainty, and {beyond} by more" + f" (up to {max(over):.3f} decades)" * bool(beyond)
     )
