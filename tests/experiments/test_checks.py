@@ -67,7 +67,9 @@ def test_a_wrong_figure_4_fails(where, change, message):
 @pytest.mark.parametrize(
     ("where", "factor", "message"),
     [
-        ("instance == 3 and model == 'mps_real' and rank == 15", 0.9, "3/binary8/mps_real/15: "),
+        ("instance == 3 and model == 'mps_real' and rank == 1", 0.99, "3/binary8/mps_real/1: "),
+        ("instance == 3 and model == 'mps_real' and rank == 15", 0.5, "mps_real/15, in the mean"),
+        ("model == 'mps_real' and rank == 12", 0.99, "mps_real/12, in the mean of 50"),
         ("model == 'bm_real' and rank == 4", 0.98, "bm_real/4, in the mean of 50"),
         ("model == 'lps_real' and rank == 5", 1.15, "lps_real/5, in the mean of 50"),
         ("model == 'mps_pos' and rank == 14", 2, "the paper's -2.12"),
@@ -78,6 +80,11 @@ def test_a_wrong_figure_4_fails(where, change, message):
 )
 def test_a_wrong_figure_3_fails(where, factor, message):
     assert message in check_changed("fig3", where, lambda kl: factor * kl)
+
+
+def test_another_processors_optimum_for_one_tensor_passes():
+    where = "shape == 'binary8' and instance == 7 and model == 'mps_real' and rank == 5"
+    assert "fig3: ok" in check_changed("fig3", where, lambda kl: kl * 10**-0.028, status=0)
 
 
 def test_a_worse_optimiser_fails_where_the_real_one_passes():

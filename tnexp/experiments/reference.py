@@ -1,7 +1,8 @@
 """Our own recorded numbers: each cell's value under several seeds, none of them the default.
 
-Cells fall into groups that the search finds equally hard. Where all seeds agree on every cell of a
-group, each cell must match. Elsewhere one cell says little, and the group's mean is judged.
+At rank 1 and for a network there is one optimum, so the search is repeatable and each cell must
+match. Elsewhere a seed, or another processor's rounding, leads to other optima. One cell then says
+little, and the means of groups of cells are judged.
 """
 
 from typing import NamedTuple
@@ -14,16 +15,15 @@ from tnexp.experiments.published import numbers
 
 # A mean may be off by this many standard deviations, plus one rare optimum's share (`_allowed`).
 _SIGMAS = 4
-# In a repeatable group the seeds agree this many times as closely as a result must.
-_AGREEMENT = 10
 
 
 class Reference(NamedTuple):
     """How one figure is recorded and judged.
 
-    keys     the columns that name a cell
-    groups   the columns that name a group, and any wider ones whose means are judged too
-    tight    how closely a repeatable cell must match, in `unit`
+    keys      the columns that name a cell
+    groups    the columns that name a group, and any wider ones whose means are judged too
+    tight     how closely a repeatable cell must match, in `unit`
+    rounding  how far rounding alone can move a cell on which all seeds agree
     """
 
     name: str
@@ -32,6 +32,7 @@ class Reference(NamedTuple):
     groups: list[list[str]]
     tight: float
     unit: str
+    rounding: float = 0.0
 
     def record(self, runs: list[pd.DataFrame]) -> pd.DataFrame:
         """A row for each cell and a column for each seed, from runs with a column `value`."""
@@ -51,12 +52,12 @@ class Reference(NamedTuple):
         )
         groups = cells.groupby([*self.groups[0], "searched"], dropna=False)
         cells["variance"] = groups["variance"].transform("mean")
-        cells["widest"] = groups["widest"].transform("max")
+        cells["widest"] = groups["widest"].transform("max").clip(lower=self.rounding)
         cells = cells.merge(rows[[*self.keys, "value"]], on=self.keys)
         if cells.empty:
             return
         cells["excess"] = cells["value"] - cells["recorded"]
-        repeatable = cells["widest"] * _AGREEMENT <= self.tight
+        repeatable = ~cells["searched"]
         for row in cells[repeatable & ~(cells["excess"].abs() <= self.tight)].to_dict("records"):
             where = "/".join(str(row[key]) for key in self.keys if pd.notna(row[key]))
             findings.faults.append(self._line(where, row["excess"], self.tight))
@@ -79,7 +80,7 @@ class Reference(NamedTuple):
         together = group.filter(like="seed_").mean().std()
         apart = group["variance"].sum() ** 0.5 / len(group)
         stray = 2 * group["widest"].max() / len(group)
-        return _SIGMAS * max(together, apart) + stray + self.tight / _AGREEMENT
+        return _SIGMAS * max(together, apart) + stray + self.tight
 
     def _line(self, where: str, excess: float, allowed: float) -> str:
         side = "above" if excess > 0 else "below"

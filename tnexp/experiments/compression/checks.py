@@ -19,7 +19,8 @@ _UNSOLVED = {("binary8", "lps_real", 6): 0.04}
 _MARGIN, _TOP_MARGIN = 0.1, 0.3
 # Our optima are better than the paper's, but not by this many decades.
 _TOO_GOOD = 1
-REFERENCE = Reference("fig3", range(1, 7), ["instance", *KEYS], [KEYS], 0.02, "decades")
+# `mps_real` draws no random numbers, yet on another processor a tensor has moved by 0.028 decades.
+REFERENCE = Reference("fig3", range(1, 7), ["instance", *KEYS], [KEYS], 1e-3, "decades", 0.03)
 
 
 def check(result: Result, findings: Findings) -> None:
