@@ -1,5 +1,6 @@
 """What the checks of all kinds share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -22,6 +23,15 @@ class Findings:
 
     def judge(self, passed: bool, line: str) -> None:
         (self.notes if passed else self.faults).append(line)
+
+
+def cell_name(row: dict | pd.Series, keys: Sequence[str]) -> str:
+    return "/".join(str(row[key]) for key in keys if pd.notna(row[key]))
+
+
+def at_papers_purification(frame: pd.DataFrame) -> pd.DataFrame:
+    """The rows without any LPS whose purification size is not the paper's, 2."""
+    return frame[frame["purification"].fillna(2) == 2]
 
 
 def check_ranges(result: Result, findings: Findings, may_be_infinite: tuple[str, ...]) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from tnexp.experiments.checks import at_papers_purification
 from tnexp.experiments.likelihood.checks import paper_rows
 from tnexp.runner.results import Result, read_result
 
@@ -35,7 +36,7 @@ class Evidence(NamedTuple):
 
 def _curves(frame: pd.DataFrame, data: str, value: str) -> pd.DataFrame:
     """(data set, rank above 1) × model."""
-    rows = frame[(frame["rank"].fillna(1) > 1) & (frame["purification"].fillna(2) == 2)]
+    rows = at_papers_purification(frame[frame["rank"].fillna(1) > 1])
     return rows.pivot_table(value, [data, "rank"], "model")
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tnexp.experiments.checks import Findings
+from tnexp.experiments.checks import Findings, cell_name
 from tnexp.experiments.published import numbers
 
 # A mean may be off by this many standard deviations, plus one rare optimum's share (`_allowed`).
@@ -59,8 +59,7 @@ class Reference(NamedTuple):
         cells["excess"] = cells["value"] - cells["recorded"]
         repeatable = ~cells["searched"]
         for row in cells[repeatable & ~(cells["excess"].abs() <= self.tight)].to_dict("records"):
-            where = "/".join(str(row[key]) for key in self.keys if pd.notna(row[key]))
-            findings.faults.append(self._line(where, row["excess"], self.tight))
+            findings.faults.append(self._line(cell_name(row, self.keys), row["excess"], self.tight))
         for by in self.groups:
             for place, group in cells[~repeatable].groupby(by, sort=False):
                 excess, allowed = group["excess"].mean(), self._allowed(group)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from tnexp.experiments.checks import Findings, order_faults
+from tnexp.experiments.checks import Findings, at_papers_purification, cell_name, order_faults
 from tnexp.experiments.published import numbers
 from tnexp.experiments.reference import Reference
 from tnexp.runner.results import Result
@@ -40,7 +40,7 @@ def _beside_paper(result: Result) -> pd.DataFrame:
     paper, frame = numbers("paper_fig3"), result.frame.astype({"rank": "Int64"})
     paper["exact"] = paper["log10_kl"] < -13
     paper["top"] = paper["rank"] >= paper.groupby("shape")["rank"].transform("max") - 1
-    return frame[frame["purification"].fillna(2) == 2].merge(paper, on=KEYS)
+    return at_papers_purification(frame).merge(paper, on=KEYS)
 
 
 def values(result: Result) -> pd.DataFrame:
@@ -49,11 +49,15 @@ def values(result: Result) -> pd.DataFrame:
     return rows.assign(value=np.log10(rows["kl"].clip(lower=EXACT)))
 
 
+def _log_mean(rows: pd.DataFrame) -> float:
+    return np.log10(max(rows["kl"].mean(), 1e-30))
+
+
 def _compared(rows: pd.DataFrame) -> str:
     first = rows.iloc[0]
     return (
-        f"{'/'.join(str(first[key]) for key in KEYS)}: log10 of the mean KL is "
-        f"{np.log10(max(rows['kl'].mean(), 1e-30)):.2f}, and the paper's {first['log10_kl']:.2f}"
+        f"{cell_name(first, KEYS)}: log10 of the mean KL is "
+        f"{_log_mean(rows):.2f}, and the paper's {first['log10_kl']:.2f}"
     )
 
 
@@ -80,7 +84,7 @@ def _means(rows: pd.DataFrame, findings: Findings) -> None:
     gaps, over = [], []
     for tensors in points:
         paper = tensors.iloc[0]
-        gaps.append(gap := np.log10(max(tensors["kl"].mean(), 1e-30)) - paper["log10_kl"])
+        gaps.append(gap := _log_mean(tensors) - paper["log10_kl"])
         over.append(gap - paper["uncertainty"])
         if not (gap > -_TOO_GOOD and over[-1] <= (_TOP_MARGIN if paper["top"] else _MARGIN)):
             findings.faults.append(_compared(tensors))

@@ -20,19 +20,20 @@ def chosen_by_validation(frame: pd.DataFrame) -> pd.DataFrame:
 def check(result: Result, findings: Findings) -> None:
     """Each model's test NLL lies between its training NLL and that of independent columns."""
     chosen, tables = chosen_by_validation(result.frame), papers_tables(result)
-    before, judged = len(findings.faults), 0
+    passed = []
     for name in tables:
         independent = load_dataset(name).rows.independent_nll
         for model, rows in chosen[chosen["dataset"] == name].groupby("model", sort=False):
             train, test = rows["nll"].mean(), rows["test_nll"].mean()
-            margin, judged = _ERRORS * rows["test_se"].mean() / len(rows) ** 0.5, judged + 1
-            if not train - margin <= test <= independent + margin:
+            margin = _ERRORS * rows["test_se"].mean() / len(rows) ** 0.5
+            passed.append(train - margin <= test <= independent + margin)
+            if not passed[-1]:
                 findings.faults.append(
                     f"{name}/{model}: the test NLL is {test:.3f} ± {margin:.3f}, not between the "
                     f"training NLL, {train:.3f}, and that of independent columns, {independent:.3f}"
                 )
-    if judged:
+    if passed:
         findings.notes.append(
-            f"{judged - len(findings.faults) + before} of {judged} mean test NLLs lie between the "
+            f"{sum(passed)} of {len(passed)} mean test NLLs lie between the "
             f"training NLL and that of independent columns, within {_ERRORS} standard errors"
         )

@@ -5,7 +5,7 @@ from functools import cache
 import pandas as pd
 
 from tnexp.data.registry import TABLES, load_dataset
-from tnexp.experiments.checks import Findings, order_faults
+from tnexp.experiments.checks import Findings, at_papers_purification, cell_name, order_faults
 from tnexp.experiments.on_tables import table_hash
 from tnexp.experiments.published import numbers
 from tnexp.experiments.reference import Reference
@@ -58,10 +58,8 @@ def _original_hash(name: str) -> str:
 
 def paper_rows(result: Result) -> pd.DataFrame:
     """The rows that the paper has too, with its value in `paper` and its `uncertainty`."""
-    frame = result.frame.astype({"rank": "Int64"})
-    frame = frame[
-        frame["dataset"].isin(papers_tables(result)) & (frame["purification"].fillna(2) == 2)
-    ]
+    frame = at_papers_purification(result.frame).astype({"rank": "Int64"})
+    frame = frame[frame["dataset"].isin(papers_tables(result))]
     return frame.merge(numbers("paper_fig4").rename(columns={"nll": "paper"}), on=KEYS)
 
 
@@ -70,13 +68,11 @@ def values(result: Result) -> pd.DataFrame:
     return paper_rows(result).rename(columns={"nll": "value"})
 
 
-def _where(row: dict) -> str:
-    return "/".join(str(row[key]) for key in KEYS if pd.notna(row[key]))
-
-
 def _networks(rows: pd.DataFrame, findings: Findings) -> None:
     for row in rows[(rows["nll"] - rows["paper"]).abs() > _ROUNDING].to_dict("records"):
-        findings.faults.append(f"{_where(row)}: {row['nll']:.4f}, the paper has {row['paper']}")
+        findings.faults.append(
+            f"{cell_name(row, KEYS)}: {row['nll']:.4f}, the paper has {row['paper']}"
+        )
 
 
 def _against_paper(points: pd.DataFrame, findings: Findings, misses: int) -> None:
@@ -85,7 +81,7 @@ def _against_paper(points: pd.DataFrame, findings: Findings, misses: int) -> Non
     for row in beyond.to_dict("records"):
         findings.judge(
             len(beyond) <= misses,
-            f"{_where(row)}: {row['nll']:.4f} is above the paper's "
+            f"{cell_name(row, KEYS)}: {row['nll']:.4f} is above the paper's "
             f"{row['paper']} ± {row['uncertainty']}",
         )
     findings.notes.append(

@@ -9,7 +9,7 @@ from tnexp.training.target import EXACT
 CAVEAT = (
     "The bounds concern exact representation: neither a failed fit nor a close one proves anything."
 )
-# The root of `prime_sum` is smooth, so a low rank really does come closer than `EXACT`. There, only
+# The root of `prime_sum` is smooth, so a low rank may well come closer than `EXACT`. There, only
 # a KL far below where the optimiser stops contradicts the bound.
 _EXACT = {"prime_sum": 1e-20}
 
