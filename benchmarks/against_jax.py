@@ -18,14 +18,15 @@ from tnexp.contraction.threads import one_core
 from tnexp.data.registry import TABLES, load_dataset
 from tnexp.data.rows import Rows
 from tnexp.data.table import make_table
-from tnexp.estimators import pomegranate
-from tnexp.models.chain import Chain
+from tnexp.experiments.likelihood import pomegranate
+from tnexp.fitting import moves
+from tnexp.fitting.policy import optimiser_for
+from tnexp.fitting.spec import Spec
 from tnexp.models.hmm import hmm_of_chain
-from tnexp.training import moves
-from tnexp.training.em import em, em_steps
-from tnexp.training.lbfgs import lbfgs
-from tnexp.training.model import Model
-from tnexp.training.target import Target
+from tnexp.models.network import TensorNetwork
+from tnexp.optimise.em import em
+from tnexp.optimise.objectives import NLL
+from tnexp.optimise.protocols import settle
 
 os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 
@@ -36,7 +37,7 @@ NAMES = ("hmm", "mps_pos", "bm_real", "bm_complex", "lps_real", "lps_complex")
 STEPS, SECONDS = 300, 2.0
 
 
-class Watched(Target):
+class Watched(NLL):
     """A target that notes the time of every loss."""
 
     def __init__(self, rows: Rows) -> None:
@@ -49,7 +50,7 @@ class Watched(Target):
 
 
 def race(
-    chain: Chain, rows: Rows, objective: Any, params: np.ndarray, steps: int
+    chain: TensorNetwork, rows: Rows, objective: Any, params: np.ndarray, steps: int
 ) -> dict[str, float]:
     """Both run `steps` evaluations. The goal is 0.02 nats above the worse of their final NLLs."""
     theirs, target = [], Watched(rows)
@@ -62,7 +63,7 @@ def race(
     their_start = time.perf_counter()
     minimize(watched, params, jac=True, method="L-BFGS-B", options={"maxfun": steps})
     our_start = time.perf_counter()
-    (em if chain.family.nonnegative else lbfgs)(chain, target, steps, 1e-7)
+    settle(optimiser_for(chain.family), chain, target, steps, 1e-7)
     finals = [np.nanmin([loss for _, loss in trace]) for trace in (target.trace, theirs)]
     goal = max(finals) + 0.02
     ours_s, theirs_s = (
@@ -77,21 +78,19 @@ def race(
     }
 
 
-def measure(rows: Rows, model: Model) -> dict[str, Any]:
-    target, rng = Target(rows), np.random.default_rng(0)
-    bonds = model.family.bonds(rows.sizes, model.rank, model.purification)
-    chain = moves.random_chain(model.family, target, bonds, model.purification, rng)
-    (em if model.family.nonnegative else lbfgs)(chain, target, 2, 0)
+def measure(rows: Rows, model: Spec) -> dict[str, Any]:
+    target, rng = NLL(rows), np.random.default_rng(0)
+    chain = moves.random_start(model.blank(rows.sizes), target, rng)
+    settle(optimiser_for(chain.family), chain, target, 2, 0)
     if model.name == "hmm":  # the steps are the same on both sides, so one ratio serves for both
         pomegranate.load()
-        steps = em_steps(chain, target)
+        steps = em(chain, target, momentum=False)
         their_steps = pomegranate.baum_welch_steps(hmm_of_chain(chain), rows)
         next(their_steps)
         ours, theirs = best_time(steps.__next__, 0.02), best_time(their_steps.__next__)
         return {"rival": "pomegranate", "gradient_ms": 1e3 * ours, "gradient_ratio": theirs / ours}
     theirs, objective, params = jax_baseline.fastest(chain, target)
-    our_objective = target.objective(chain)
-    ours = best_time(lambda: our_objective(chain.params))
+    ours = best_time(lambda: target(chain))
     row = {"rival": "jax", "gradient_ms": 1e3 * ours, "gradient_ratio": theirs / ours}
     steps_allowed = min(STEPS, int(SECONDS / theirs))
     return row | (
@@ -99,11 +98,11 @@ def measure(rows: Rows, model: Model) -> dict[str, Any]:
     )
 
 
-def cases() -> Iterator[tuple[str, Rows, Model]]:
+def cases() -> Iterator[tuple[str, Rows, Spec]]:
     tables = {name: load_dataset(name).rows.distinct() for name in TABLES}
     tables["generated 500x25"] = make_table(generated(500, 25)).rows.distinct()
     for name, rows in tables.items():
-        for model in (Model.of(family, rank, 2) for family in NAMES for rank in (4, 12, 32)):
+        for model in (Spec.of(family, rank, 2) for family in NAMES for rank in (4, 12, 32)):
             if (
                 model[:2] != ("hmm", 32) or name == "flare"
             ):  # pomegranate takes long to set these up
@@ -113,7 +112,7 @@ def cases() -> Iterator[tuple[str, Rows, Model]]:
         yield (
             "random 16000x100",
             Rows(codes, np.ones(len(codes)), (2,) * 100).distinct(),
-            Model(family, 32),
+            Spec(family, 32),
         )
 
 

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from tnexp.api.fit import fit_table
 from tnexp.data.registry import TABLES, load_dataset
-from tnexp.estimators.dependence import chow_liu
-from tnexp.estimators.fitting import fit_table
-from tnexp.estimators.network import Network
-from tnexp.estimators.validated import FitOptions
+from tnexp.fitting.settings import FitOptions
+from tnexp.models.bayesnet import BayesNet
+from tnexp.structure.dependence import chow_liu
 
 
 def main() -> pd.DataFrame:
@@ -26,10 +26,14 @@ def main() -> pd.DataFrame:
             test, train = map(table.rows.take, np.split(order, [len(order) // 5]))
             model = fit_table(table._replace(rows=train), FitOptions())
             row = {"table": Path(dataset).stem}
-            columns = list(map(table.codebook.position, model.codebook.names))
-            row["fit"] = test.nll(model.chain.log_prob(test.codes[:, columns]))
-            for name, graph in ("chow_liu", chow_liu(train)), ("independent", [()] * len(columns)):
-                networks = (Network.fit(train, graph, count) for count in (0.01, 0.03, 0.1, 0.3, 1))
+            row["fit"] = test.nll(model.density.log_prob(test.codes))
+            for name, graph in (
+                ("chow_liu", chow_liu(train)),
+                ("independent", [()] * len(train.sizes)),
+            ):
+                networks = (
+                    BayesNet.fit(train, graph, count) for count in (0.01, 0.03, 0.1, 0.3, 1)
+                )
                 row[name] = min(test.nll(network.log_prob(test.codes)) for network in networks)
             results.append(row)
     return pd.DataFrame(results).groupby("table", sort=False, as_index=False).mean()

@@ -11,15 +11,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.tools import best_time
-from tnexp.models.chain import Chain
-from tnexp.training.target import Target
+from tnexp.models.network import TensorNetwork
+from tnexp.optimise.objectives import NLL
 
 jax.config.update("jax_enable_x64", True)
 
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 
-def stacked(chain: Chain) -> np.ndarray:
+def stacked(chain: TensorNetwork) -> np.ndarray:
     """Cores padded to one shape: (site, symbol, left, purification, right). Non-negative: roots."""
     shape = (len(chain.cores), max(chain.sizes), chain.rank, chain.purification, chain.rank)
     stack = np.zeros(shape, chain.cores[0].dtype)
@@ -29,7 +29,7 @@ def stacked(chain: Chain) -> np.ndarray:
     return np.sqrt(stack) if chain.family.nonnegative else stack
 
 
-def _objective(chain: Chain, target: Target, one_hot: bool) -> Objective:
+def _objective(chain: TensorNetwork, target: NLL, one_hot: bool) -> Objective:
     family, shape, rank = chain.family, stacked(chain).shape, chain.rank
     codes, weights = target.rows.codes.T.astype(np.int32), jnp.asarray(target.weights)
     symbols = jax.nn.one_hot(codes, shape[1]) if one_hot else jnp.asarray(codes)
@@ -76,7 +76,7 @@ def _objective(chain: Chain, target: Target, one_hot: bool) -> Objective:
     return objective
 
 
-def fastest(chain: Chain, target: Target) -> tuple[float, Objective, np.ndarray]:
+def fastest(chain: TensorNetwork, target: NLL) -> tuple[float, Objective, np.ndarray]:
     """The seconds for a gradient, the function that takes them, and `chain` as its parameters."""
     params, timed = stacked(chain).view(float).ravel(), []
     for one_hot in (False, True):

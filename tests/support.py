@@ -2,14 +2,21 @@
 
 import subprocess
 import sys
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
 from click.testing import CliRunner
 
+from tnexp.api import model_file
+from tnexp.api.labelled import LabelledMixture
 from tnexp.cli import main
+from tnexp.data.codebook import Codebook
 from tnexp.data.rows import Rows
-from tnexp.models.chain import Chain
 from tnexp.models.families import FAMILIES
+from tnexp.models.mixture import Mixture
+from tnexp.models.network import TensorNetwork
+from tnexp.models.topology import Topology
 
 NAMES = list(FAMILIES)
 TABLE_NAMES = [name for name in NAMES if name != "mps_real"]
@@ -17,33 +24,73 @@ TABLE_NAMES = [name for name in NAMES if name != "mps_real"]
 QUICK = "{default: {starts: 1, growths: 1, kicks: 1, screen: 15, polish: 30}}"
 
 
-def make_chain(name, sizes, rank, seed=0, purification=2):
+def random_tree(count, seed=0):
+    """Each column hangs on the root or on any column that came before it, in a random order."""
+    rng = np.random.default_rng(seed)
+    order = [-1, *rng.permutation(count).tolist()]
+    parents = {column: order[rng.integers(k + 1)] for k, column in enumerate(order[1:])}
+    return Topology(tuple(parents[column] for column in range(count)))
+
+
+def topologies(count):
+    """A chain in the table's order and one in another, a star, and two random trees."""
+    star, other = Topology((-1,) * count), [*range(1, count, 2), *range(0, count, 2)]
+    trees = [random_tree(count, seed) for seed in (1, 2)]
+    return [Topology.path(range(count)), Topology.path(other), star, *trees]
+
+
+def make_network(name, sizes, rank, seed=0, purification=2, topology=None):
     """Random, unnormalised cores with untrimmed bonds."""
-    family, rng = FAMILIES[name], np.random.default_rng(seed)
-    bonds, cores = [1] + [rank] * (len(sizes) - 1) + [1], []
-    for site, size in enumerate(sizes):
-        shape = (bonds[site], size, purification if family.purified else 1, bonds[site + 1])
+    family, rng, cores = FAMILIES[name], np.random.default_rng(seed), []
+    topology = topology or Topology.path(range(len(sizes)))
+    children = Counter(topology.parents)
+    for column in topology.columns:
+        left = 1 if topology.parents[column] < 0 and children[-1] == 1 else rank
+        right = rank if children[column] else 1
+        shape = (left, sizes[column], purification if family.purified else 1, right)
         core = rng.normal(size=shape)
         if family.complex:
             core = core + 1j * rng.normal(size=shape)
-        elif name == "hmm" and site < len(sizes) - 1:
+        elif name == "hmm" and children[column]:
             core = rng.random((shape[0], 1, 1, shape[3])) * rng.random((1, *shape[1:]))
         elif name == "mps_real":  # some entries are negative, but no row is
             core = 1 + 0.5 * core if min(shape[0], shape[3]) > 2 else np.abs(core) + 0.5
         elif not family.squared:
             core = np.abs(core)
         cores.append(core)
-    return Chain(family, cores)
+    return TensorNetwork.of(family, cores, topology)
 
 
-def joint(chain):
-    """Every row's probability, as a tensor."""
-    amplitudes = np.ones((1, 1, 1))  # (row so far, purification so far, bond)
-    for core in chain.cores:
-        grown = np.einsum("xma,aynb->xymnb", amplitudes, core)
-        amplitudes = grown.reshape(len(amplitudes) * core.shape[1], -1, core.shape[3])
-    values = (np.abs(amplitudes) ** 2 if chain.family.squared else amplitudes).sum(axis=(1, 2))
-    return values.reshape(chain.sizes) / values.sum()
+def joint(model):
+    """Every row's probability under a network or a mixture, as a tensor."""
+    if isinstance(model, Mixture):
+        return sum(w * joint(m) for m, w in zip(model.members, model.weights, strict=True))
+    count, operands = len(model.cores), []
+    for core, k in zip(model.cores, model.topology.columns, strict=True):
+        parent = model.topology.parents[k]
+        operands += [core, [2 * count + 1 + parent, k, count + k, 2 * count + 1 + k]]
+    products = np.einsum(*operands, range(2 * count), optimize=("greedy", 10**7))
+    values = np.abs(products) ** 2 if model.family.squared else products
+    values = values.sum(axis=tuple(range(count, 2 * count)))
+    return values / values.sum()
+
+
+def masks(row, sizes):
+    """The evidence that allows only the row's known cells."""
+    return [(code < 0) | (np.arange(size) == code) for code, size in zip(row, sizes, strict=True)]
+
+
+def save(model, codebook=None, path="m.npz"):
+    """Write a network or a mixture as a model file, and return the file's content."""
+    mixture = model if isinstance(model, Mixture) else Mixture.of(model)
+    content = model_file.dump(LabelledMixture(mixture, codebook or Codebook.numbered(model.sizes)))
+    Path(path).write_bytes(content)
+    return content
+
+
+def opened(path="m.npz"):
+    """The distribution in a model file."""
+    return model_file.load(Path(path)).density
 
 
 def given(tensor, row):

@@ -57,8 +57,9 @@ def test_help_imports_nothing_heavy():
 
 def compiled_answer(cache):
     code = (
-        "import numpy as np; from tnexp.contraction.trees import _grow, build_trees;"
-        "print(build_trees(np.eye(2, dtype=int), np.array([2, 2])).bounds[:, -1].sum(),"
+        "import numpy as np; from tnexp.contraction.patterns import _grow, find_patterns;"
+        "from tnexp.contraction.schedule import schedule_of; two = np.array([2, 2]);"
+        "print(find_patterns(schedule_of((-1, 0)), np.eye(2, dtype=int), two).bounds[:, -1].sum(),"
         " 'cached' if _grow.stats.cache_hits else 'compiled')"
     )
     env = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
@@ -67,7 +68,7 @@ def compiled_answer(cache):
 
 def test_compiled_code_runs_where_no_cache_can_be_written(tmp_path):
     (tmp_path / "file").touch()
-    assert compiled_answer(tmp_path / "file") == "4 compiled"
+    assert compiled_answer(tmp_path / "file") == "6 compiled"
 
 
 @pytest.mark.parametrize("ending", ["nbi", "nbc"])
@@ -76,5 +77,5 @@ def test_a_truncated_cache_is_compiled_again_and_mended(tmp_path, ending):
     (path,) = tmp_path.rglob(f"*.{ending}")
     for share in (0, 0.5):
         os.truncate(path, int(share * path.stat().st_size))
-        assert compiled_answer(tmp_path) == "4 compiled"
-    assert compiled_answer(tmp_path) == "4 cached"
+        assert compiled_answer(tmp_path) == "6 compiled"
+    assert compiled_answer(tmp_path) == "6 cached"

@@ -7,17 +7,16 @@ import threading
 from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
 import pandas as pd
 import pytest
 import threadpoolctl
 
 from tnexp import machine
 from tnexp.contraction import threads
-from tnexp.estimators import selection
+from tnexp.fitting.smoothed import Recipe
 from tnexp.runner import workers
 
-from support import markov_codes, refusal, spawn, tnexp
+from support import joint, markov_codes, opened, refusal, spawn, tnexp
 
 GB = 2**30
 VERSION_1 = "4:memory:/job\n2:cpu,cpuacct:/job\n0::/"
@@ -103,14 +102,14 @@ def test_a_job_is_refused_by_the_containers_memory(confine):
 
 def test_fit_keeps_to_its_cores_and_gives_one_model(confine, monkeypatch):
     pd.DataFrame(markov_codes(100, 4), columns=list("abcd")).to_csv("t.csv", index=False)
-    stages, used, models = selection.smoothed.stages, set(), set()
+    checkpoints, used, models = Recipe.checkpoints, set(), set()
 
     def watched(*args):
-        for chain in stages(*args):
+        for chain in checkpoints(*args):
             used.add((threading.get_ident(), os.environ["OMP_NUM_THREADS"]))
             yield chain
 
-    monkeypatch.setattr(selection.smoothed, "stages", watched)
+    monkeypatch.setattr(Recipe, "checkpoints", watched)
     for variable, options, cores in [(1, [], 1), (8, ["--jobs", 1], 1), (1, ["--jobs", 3], 3)]:
         confine({"OMP_NUM_THREADS": variable})
         used.clear()
@@ -119,7 +118,7 @@ def test_fit_keeps_to_its_cores_and_gives_one_model(confine, monkeypatch):
         assert (1 < len(helpers) <= 3) if cores > 1 else len(helpers) <= 1
         assert {told for _, told in used} == {str(cores)}
         assert os.environ["OMP_NUM_THREADS"] == str(variable)
-        models.add(np.load("m.npz")["core_0"].tobytes())
+        models.add(joint(opened()).tobytes())
     assert len(models) == 1
 
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import os
 
-    from tnexp.estimators.classifier import MPSClassifier
-    from tnexp.estimators.density import DensityModel
+    from tnexp.api.classifier import MPSClassifier
+    from tnexp.api.density import DensityModel
 
 __version__ = "0.2.0.dev0"
 __all__ = ["DensityModel", "MPSClassifier", "load"]
@@ -22,7 +22,7 @@ _MODULES = {"DensityModel": "density", "MPSClassifier": "classifier"}
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'tnexp' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"tnexp.estimators.{_MODULES[name]}"), name)
+    return getattr(importlib.import_module(f"tnexp.api.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:
@@ -31,7 +31,8 @@ def __dir__() -> list[str]:
 
 def load(path: "str | os.PathLike[str]") -> "DensityModel | MPSClassifier":
     """The estimator in a model file."""
-    from tnexp.models import archive, classifier
+    from tnexp.api.model_file import ChainClassifier, LabelledMixture, load
 
-    classifies = archive.model_name(Path(path)) == classifier.NAME
-    return __getattr__("MPSClassifier" if classifies else "DensityModel").load(path)
+    fitted = load(Path(path), LabelledMixture | ChainClassifier)
+    name = "MPSClassifier" if isinstance(fitted, ChainClassifier) else "DensityModel"
+    return __getattr__(name).of(fitted)

@@ -1,7 +1,10 @@
 """The two ways a command can fail on purpose."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from numbers import Integral
+from typing import Any
 
 
 class InputError(ValueError):
@@ -17,6 +20,15 @@ def unknown(what: str, name: object, valid: Iterable[object]) -> InputError:
     names = [repr(option) for option in valid]
     listed = ", ".join(names[:40]) + (f" and {len(names) - 40} more" if len(names) > 40 else "")
     return InputError(f"unknown {what} {name!r}; choose from {listed}")
+
+
+def require_from(least: int, whole: bool = False, **settings: Any) -> None:
+    """Refuse a setting that is below `least`, infinite, or with `whole` not a whole number."""
+    for name, value in settings.items():
+        fraction = whole and (not isinstance(value, Integral) or isinstance(value, bool))
+        if fraction or not least <= value < math.inf:
+            what = "a whole number, " * whole + f"{least} or more"
+            raise InputError(f"{name} must be {what}, not {value!r}")
 
 
 @contextmanager

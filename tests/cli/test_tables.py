@@ -8,9 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tnexp.models.labelled import LabelledChain
-
-from support import joint, markov_codes, refusal, spawn, tnexp
+from support import joint, markov_codes, opened, refusal, spawn, tnexp
 
 ODD = ["$x_1$ \\frac{", "=1+1", "a,b", "../x"]
 QUICK = ["--effort", 0.02]
@@ -101,11 +99,41 @@ def test_impossible_rows_and_conditions():
     assert "row 3" in refusal("impute", "m.npz", "u.csv")
 
 
-@pytest.mark.parametrize("name", ["bm_real", "lps_complex"])
-def test_what_an_optimiser_left_of_an_impossible_condition_is_no_answer(name):
-    Path("t.csv").write_text("a,b,c\nx,x,p\ny,y,q\nx,x,q\n")
-    tnexp("fit", "t.csv", "-o", "m.npz", "--plain", "--model", name, *QUICK)
-    assert "probability 0" in refusal("sample", "m.npz", "--given", "a=x", "--given", "b=y")
+@pytest.mark.parametrize("name", ["bm_real", "bm_complex", "lps_real", "lps_complex"])
+def test_all_commands_agree_on_what_an_optimiser_left_of_an_unseen_row(name):
+    Path("t.csv").write_text("x,y,z\n" + "a,a,p\nb,b,q\n" * 5)
+    Path("u.csv").write_text("x,y,z\na,b,\na,b,p\na,b,q\n")
+    tnexp("fit", "t.csv", "-o", "m.npz", "--plain", "--model", name, "--rank", 2, *QUICK)
+    tnexp("score", "m.npz", "u.csv", "--rows", "rows.csv")
+    gap, *whole = pd.read_csv("rows.csv")["log_probability"]
+    assert -np.inf < gap < -30
+    assert gap == pytest.approx(np.logaddexp(*whole), abs=1e-3)
+    given = ["--given", "x=a", "--given", "y=b"]
+    answer = frame_of(tnexp("query", "m.npz", "z", *given))["probability"].astype(float)
+    np.testing.assert_allclose(answer, np.exp(np.array(whole) - gap), atol=1e-3)
+    assert frame_of(tnexp("impute", "m.npz", "u.csv")).loc[0, "z"] == "pq"[answer.idxmax()]
+    assert set(frame_of(tnexp("sample", "m.npz", *given))["y"]) == {"b"}
+
+
+@pytest.mark.parametrize("gap", [0, 600, 1200])
+def test_a_row_that_is_half_of_each_member_is_imputed(gap):
+    favour, names = np.array([[0.9, 0.1], [0.1, 0.9]]), [f"c{k}" for k in range(1201)]
+    core = np.einsum("ab,ax->axb", np.eye(2), favour)[:, :, None]
+    cores = [core.sum(axis=0)[None], *[core] * 1199, core.sum(axis=3, keepdims=True)]
+    meta = {"format": 1, "model": "hmm", "columns": names, "categories": [["a", "b"]] * 1201}
+    np.savez(
+        "m.npz",
+        meta=json.dumps(meta | {"members": 2}),
+        **{f"core_{k}": c for k, c in enumerate(cores)},
+    )
+    row = ["a"] * 599 + ["b"] * 601
+    row.insert(gap, "")
+    pd.DataFrame([row], columns=names).to_csv("t.csv", index=False)
+    assert nll("m.npz", "t.csv") == pytest.approx(-599 * np.log(0.09) - np.log(0.41))
+    assert frame_of(tnexp("impute", "m.npz", "t.csv")).iloc[0, gap] == "b"
+    given = [f"--given={name}={cell}" for name, cell in zip(names, row, strict=True) if cell]
+    answer = frame_of(tnexp("query", "m.npz", names[gap], *given))["probability"].astype(float)
+    np.testing.assert_allclose(answer, [0.09 / 0.82, 0.73 / 0.82])
 
 
 def test_a_model_remembers_how_to_read_its_table():
@@ -125,7 +153,7 @@ def test_a_tensor_is_compressed(name):
     tensor = np.random.default_rng(0).random((3, 4, 5, 2))
     np.save("t.npy", tensor)
     output = tnexp("fit", "t.npy", "-o", "m.npz", "--model", name, "--rank", 2, *QUICK).stdout
-    chain, p = LabelledChain.load(Path("m.npz")).chain, tensor / tensor.sum()
+    chain, p = opened(), tensor / tensor.sum()
     assert float(re.search(r"KL: (\S+)", output)[1]) == pytest.approx(
         (p * np.log(p / joint(chain))).sum(), rel=1e-5
     )

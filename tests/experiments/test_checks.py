@@ -8,10 +8,9 @@ import pytest
 
 from tnexp.data.registry import load_dataset
 from tnexp.experiments.published import numbers
-from tnexp.models.labelled import LabelledChain
 from tnexp.runner.results import read_result, write_result
 
-from support import tnexp
+from support import opened, tnexp
 
 ROOT = Path(__file__).parents[2]
 
@@ -103,7 +102,7 @@ def test_a_worse_optimiser_fails_where_the_real_one_passes():
     assert "only part of the experiment's grid: 12 of 438" in tnexp("check").stdout
     codes = load_dataset("lymphography").rows.codes
     for row in pd.read_parquet("results/fig4.parquet").itertuples():
-        chain = LabelledChain.load(Path(row.model_file)).chain
+        chain = opened(row.model_file)
         assert -chain.log_prob(codes).mean() == pytest.approx(row.nll, abs=1e-12)
 
     tnexp("run", *part, "--set", "search.hmm.kicks=0", "--set", "search.mps_pos.kicks=0")

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import tnexp as library
+from tnexp.experiments.born_images import work
 from tnexp.experiments.image_classifier.work import pooled
 
 from support import entropy, markov_codes, refusal, tnexp
@@ -52,7 +53,15 @@ def test_born_machines_on_images():
     assert run("bars_stripes", "ranks=32")["nll"].item() == pytest.approx(np.log(30), abs=1e-3)
 
 
-def test_an_image_that_the_model_rules_out_is_shown_all_the_same():
+def test_an_image_that_the_model_rules_out_is_shown_all_the_same(monkeypatch):
+    real = work.fit_by_sweeps
+
+    def ruling_out(*args):
+        fit = real(*args)
+        fit.network.cores[-1][:, 1] = 0
+        return fit
+
+    monkeypatch.setattr(work, "fit_by_sweeps", ruling_out)
     images = markov_codes(40, 16, 2)
     images[:, -1] = np.arange(40) == 31  # only the second test image has this pixel
     np.savez("toy.npz", data=images[:30], data_test=images[30:])

@@ -8,13 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tnexp.data.registry import load_dataset
-from tnexp.estimators import selection
 from tnexp.experiments.separations.witnesses import CHAINS, MATRICES, witness
-from tnexp.models.labelled import LabelledChain
+from tnexp.fitting import selection
 from tnexp.runner.results import read_result, write_result
 
-from support import joint, tnexp
+from support import joint, opened, tnexp
 
 ROOT = Path(__file__).parents[2]
 CASES = [*itertools.product(CHAINS, [2, 3, 4]), *((name, 0) for name in MATRICES)]
@@ -71,16 +69,15 @@ def test_each_model_picks_its_own_column_order(monkeypatch):
 
     def watched(recipe, *args):
         trial = real(recipe, *args)
-        tried[recipe.model.name].setdefault(recipe.order, trial.nll)
+        tried[recipe.spec.name].setdefault(recipe.topology, trial.nll)
         return trial
 
     monkeypatch.setattr(selection, "try_recipe", watched)
     settings = ["datasets=votes", "ranks=2", "splits=1", "models=[bm_real,lps_real]", "effort=1e-9"]
     tnexp("run", "generalization", "--jobs", 1, "--no-plot", *(f"--set={s}" for s in settings))
     assert set(tried) == {"bm_real", "lps_real"}
-    names = load_dataset("votes").codebook.names
     for row in pd.read_parquet("results/generalization.parquet").itertuples():
-        order = tuple(map(names.index, LabelledChain.load(Path(row.model_file)).codebook.names))
+        order = opened(row.model_file).members[0].topology
         assert len(tried[row.model]) == 3
         assert order == min(tried[row.model], key=tried[row.model].get)
 

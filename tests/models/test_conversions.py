@@ -9,9 +9,9 @@ from scipy.stats import chisquare, unitary_group
 from tnexp.data.codebook import Codebook, Column
 from tnexp.models.circuits import Registers, chain_of_circuit, site_unitaries
 from tnexp.models.hmm import HiddenMarkov, chain_of_hmm
-from tnexp.models.labelled import LabelledChain
+from tnexp.models.mixture import Mixture
 
-from support import joint, make_chain, refusal, tnexp
+from support import joint, make_network, refusal, save, tnexp
 
 
 def hmm_joint(hmm):
@@ -20,11 +20,6 @@ def hmm_joint(hmm):
         table = table[..., None, :] * emission.T
         table = table @ hmm.transitions[site] if site < len(hmm.transitions) else table.sum(-1)
     return table
-
-
-def save(chain, codebook=None):
-    model = LabelledChain(chain, codebook or Codebook.numbered(chain.sizes))
-    Path("m.npz").write_bytes(model.to_bytes())
 
 
 def test_an_hmm_becomes_cores_of_its_own_rank():
@@ -39,11 +34,12 @@ def test_an_hmm_becomes_cores_of_its_own_rank():
 
 @pytest.mark.parametrize("sizes", [(4,), (2, 2, 2, 2), (5, 2, 6, 4)])
 @pytest.mark.parametrize("name", ["hmm", "mps_pos"])
-def test_export_to_hmm_keeps_every_probability(name, sizes):
-    chain = make_chain(name, sizes, 3)
+@pytest.mark.parametrize("members", [1, 2])
+def test_export_to_hmm_keeps_every_probability(name, sizes, members):
+    chain = make_network(name, sizes, 3)
     if len(sizes) > 1:
         chain.cores[2][1] = 0  # a dead end
-    save(chain)
+    save(chain := Mixture.of(chain, *[make_network(name, sizes, 2, 1)][: members - 1]))
     tnexp("export", "m.npz", "--to", "hmm", "-o", "h.npz")
     arrays = np.load("h.npz")
     tables = [
@@ -55,7 +51,7 @@ def test_export_to_hmm_keeps_every_probability(name, sizes):
     for table in (hmm.initial, *hmm.transitions, *hmm.emissions):
         np.testing.assert_allclose(table.sum(axis=-1), 1)
     for size, emission in zip(sizes, hmm.emissions, strict=True):
-        assert len(emission) <= (3 if name == "hmm" else 3 * min(size, 3))
+        assert len(emission) <= chain.rank * (1 if name == "hmm" else min(size, chain.rank))
 
 
 @pytest.mark.parametrize("ancillas", [False, True])
@@ -80,7 +76,7 @@ def test_a_circuit_becomes_a_chain(dimension, wires, depth, ancillas):
 
 @pytest.mark.parametrize("name", ["bm_real", "bm_complex", "lps_real", "lps_complex"])
 def test_the_unitaries_keep_every_probability(name):
-    chain = make_chain(name, (3, 2, 4), 3)
+    chain = make_network(name, (3, 2, 4), 3)
     bond, symbol, hidden = (2**qubits for qubits in Registers.of(chain))
     states = np.eye(bond)[0] * np.eye(bond)  # a density matrix for each outcome so far
     for unitary in site_unitaries(chain):
@@ -89,7 +85,7 @@ def test_the_unitaries_keep_every_probability(name):
         states = np.einsum("mxba,...ac,mxdc->...xbd", kraus, states, kraus.conj())
     found = np.einsum("...aa", states)[:3, :2, :4]
     np.testing.assert_allclose(found, joint(chain), atol=1e-13, rtol=0)
-    assert Registers.of(make_chain(name, (3, 2, 4) * 20, 3)) == Registers.of(chain)
+    assert Registers.of(make_network(name, (3, 2, 4) * 20, 3)) == Registers.of(chain)
 
 
 @pytest.mark.parametrize("name", ["bm_real", "lps_complex"])
@@ -97,13 +93,13 @@ def test_an_exported_circuit_gives_the_distribution_on_aer(name):
     from qiskit import QuantumCircuit
     from qiskit_aer import AerSimulator
 
-    chain = make_chain(name, (3, 2, 3), 2)
+    chain = make_network(name, (3, 2, 3), 2)
     columns = [
         Column("a\nqreg", ("x", "é", "z")),
         Column("b", ("0", "1")),
         Column("c", ("p", "q", "r")),
     ]
-    save(chain, Codebook(tuple(columns), ("a\nqreg", "b", "c")))
+    save(chain, Codebook(tuple(columns)))
     tnexp("export", "m.npz", "--to", "qasm", "-o", "m.qasm")
     note = re.search("// c0: (.*)", Path("m.qasm").read_text())[1]
     assert json.loads(note) == {"column": "a\nqreg", "labels": ["x", "é", "z"]}
@@ -125,6 +121,6 @@ def test_an_exported_circuit_gives_the_distribution_on_aer(name):
     ],
 )
 def test_exports_that_cannot_be_are_refused(name, rank, form, message):
-    save(make_chain(name, (2, 2, 2), rank))
+    save(make_network(name, (2, 2, 2), rank))
     assert message in refusal("export", "m.npz", "--to", form, "-o", "out")
     assert not Path("out").exists()

@@ -39,6 +39,7 @@ def compare(
     their NLL on the last 20%, beside independent columns, a Chow-Liu tree and a Bayesian network.
     Saves the results, a plot, and the best chain model fitted to all rows.
     """
+    from tnexp.api import model_file
     from tnexp.experiments import stages
     from tnexp.experiments.holdout import comparison
     from tnexp.files import write_file
@@ -54,7 +55,7 @@ def compare(
         show(comparison.ranking(experiment, data, frame, out))
         say(f"wrote {', '.join(map(str, [done.path, *stages.plot(done.path, out)]))}")
         if best := comparison.best_chain(data, frame, out, seed):
-            write_file(path := done.path.with_suffix(".npz"), best.to_bytes())
+            write_file(path := done.path.with_suffix(".npz"), model_file.dump(best))
             say(f"wrote {path}: {best.title}, the best chain on the validation rows")
     sys.exit(0 if done.complete else 1)
 
@@ -96,9 +97,10 @@ def fit(
     """
     import numpy as np
 
-    from tnexp.estimators.fitting import fit_table, fit_tensor
-    from tnexp.estimators.validated import FitOptions
+    from tnexp.api import model_file
+    from tnexp.api.fit import fit_table, fit_tensor
     from tnexp.files import write_file
+    from tnexp.fitting.settings import FitOptions
 
     del jobs  # the option itself has set the number of cores
     how = FitOptions(model, rank, purification, plain, seed, effort)
@@ -111,7 +113,7 @@ def fit(
         fitted = fit_tensor(tensor, how)
     else:
         fitted = fit_table(tables.load(source, reading), how)
-    write_file(output, fitted.to_bytes())
+    write_file(output, model_file.dump(fitted))
     click.echo("\n".join(fitted.report()))
     say(f"wrote {output}")
 

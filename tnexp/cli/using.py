@@ -4,13 +4,16 @@ import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from tnexp.cli import options, tables
 from tnexp.cli.options import say
 from tnexp.errors import InputError
+
+if TYPE_CHECKING:
+    from tnexp.api.labelled import LabelledMixture
 
 model_argument = click.argument("model", type=options.FILE)
 table_argument = click.argument("table", type=options.FILE)
@@ -29,9 +32,15 @@ output_option = click.option(
 )
 
 
-def _conditions(pairs: Sequence[str], names: Sequence[str]) -> dict[str, str]:
+def _mixture(path: Path) -> "LabelledMixture":
+    from tnexp.api.model_file import LabelledMixture, load
+
+    return load(path, LabelledMixture)
+
+
+def _conditions(pairs: Sequence[str], model: "LabelledMixture") -> dict[str, str]:
     """Names and labels may both hold "=", so split where the left part is a column."""
-    conditions: dict[str, str] = {}
+    conditions, names = dict[str, str](), model.codebook.names
     for pair in pairs:
         cuts = [k for k, letter in enumerate(pair) if letter == "="]
         if not cuts:
@@ -57,22 +66,22 @@ def _conditions(pairs: Sequence[str], names: Sequence[str]) -> dict[str, str]:
 @tables.file_options
 def info(model: Path, plot: Path | None, table: Path | None, **reading: Any) -> None:
     """Describe a model: its size, fit, columns and labels."""
-    from tnexp.estimators.stored import describe
+    from tnexp.api import model_file
 
     options.check_output(plot, model)
-    click.echo("\n".join(describe(model)))
+    fitted = model_file.load(model) if plot is None else _mixture(model)
+    click.echo("\n".join(fitted.describe()))
     if plot is None:
         return
+    from tnexp.api import answers
     from tnexp.data.rows import Rows
-    from tnexp.estimators.dependence import mutual_information, pair_counts
-    from tnexp.models import answers, queries
-    from tnexp.models.labelled import LabelledChain
+    from tnexp.models import queries
     from tnexp.plots.information import information_maps
     from tnexp.plots.style import save, styled
+    from tnexp.structure.dependence import mutual_information, pair_counts
 
-    fitted = LabelledChain.load(model)
     codebook, data = fitted.codebook, fitted.information
-    maps = {"Model": mutual_information(queries.pair_probabilities(fitted.chain), codebook.sizes)}
+    maps = {"Model": mutual_information(queries.pair_probabilities(fitted.density), codebook.sizes)}
     if table is not None:
         frame = tables.read(table, reading, codebook.names)
         rows = Rows(
@@ -84,7 +93,7 @@ def info(model: Path, plot: Path | None, table: Path | None, **reading: Any) -> 
     else:
         maps["Data"] = data
     with styled():
-        save(information_maps(maps, codebook.names), plot)
+        save(information_maps(maps, codebook.names, fitted.order), plot)
     say(f"wrote {plot}")
 
 
@@ -106,15 +115,16 @@ def score(
     """
     import pandas as pd
 
+    from tnexp.api import answers, model_file
+    from tnexp.api.labelled import Labelled
     from tnexp.data.rows import mean_nll
     from tnexp.data.writing import write_table
-    from tnexp.estimators.stored import load_scorer
-    from tnexp.models import answers
 
     options.check_output(per_row, model, table)
-    scorer, codebook = load_scorer(model)
+    fitted = model_file.load(model, Labelled)
+    codebook = fitted.codebook
     frame = tables.read(table, reading, codebook.names)
-    logs = answers.log_probabilities(scorer.log_prob, codebook, frame, unseen)
+    logs = answers.log_probabilities(fitted, frame, unseen)
     nll, impossible = mean_nll(logs, answers.weights_of(codebook, frame)), logs == -math.inf
     if impossible.any():
         say(
@@ -137,15 +147,12 @@ def query(
     model: Path, columns: tuple[str, ...], given: tuple[str, ...], output: Path | None
 ) -> None:
     """Print the joint distribution of some columns, as CSV."""
+    from tnexp.api import answers
     from tnexp.data.writing import write_table
-    from tnexp.models import answers
-    from tnexp.models.labelled import LabelledChain
 
     options.check_output(output, model)
-    fitted = LabelledChain.load(model)
-    write_table(
-        answers.marginal(fitted, columns, _conditions(given, fitted.codebook.names)), output
-    )
+    fitted = _mixture(model)
+    write_table(answers.marginal(fitted, columns, _conditions(given, fitted)), output)
 
 
 @click.command()
@@ -158,15 +165,12 @@ def sample(
     model: Path, count: int, given: tuple[str, ...], seed: int | None, output: Path | None
 ) -> None:
     """Print exact, independent samples, as CSV."""
+    from tnexp.api import answers
     from tnexp.data.writing import write_table
-    from tnexp.models import answers
-    from tnexp.models.labelled import LabelledChain
 
     options.check_output(output, model)
-    fitted = LabelledChain.load(model)
-    write_table(
-        answers.sample(fitted, count, _conditions(given, fitted.codebook.names), seed), output
-    )
+    fitted = _mixture(model)
+    write_table(answers.sample(fitted, count, _conditions(given, fitted), seed), output)
 
 
 @click.command()
@@ -180,12 +184,11 @@ def impute(model: Path, table: Path, output: Path | None, unseen: str, **reading
 
     Each gets its most probable label given the known cells of its row.
     """
+    from tnexp.api import answers
     from tnexp.data.writing import write_table
-    from tnexp.models import answers
-    from tnexp.models.labelled import LabelledChain
 
     options.check_output(output, model, table)
-    fitted = LabelledChain.load(model)
+    fitted = _mixture(model)
     frame = tables.read(table, reading, fitted.codebook.names)
     write_table(answers.impute(fitted, frame, unseen), output, frame.attrs.get("header", True))
 
@@ -202,12 +205,11 @@ def impute(model: Path, table: Path, output: Path | None, unseen: str, **reading
 @click.option("-o", "--output", required=True, type=options.FILE, help="The file to write.")
 def export(model: Path, form: str, output: Path) -> None:
     """Convert a model to an HMM or to a quantum circuit."""
+    from tnexp.api.export import FORMATS
     from tnexp.files import write_file
-    from tnexp.models.export import FORMATS
-    from tnexp.models.labelled import LabelledChain
 
     options.check_output(output, model)
-    write_file(output, FORMATS[form](LabelledChain.load(model)))
+    write_file(output, FORMATS[form](_mixture(model)))
     say(f"wrote {output}")
 
 

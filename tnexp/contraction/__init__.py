@@ -1,1 +1,1 @@
-"""Pure functions on arrays: the value of a chain on many rows, and its gradient."""
+"""Compiled functions on arrays: the value of a network on many rows, and its gradient."""

@@ -1,8 +1,7 @@
-"""The log value of every row in a pair of trees, and its gradient.
+"""The log value of every row, and its gradient.
 
-Walk each tree from its root to the cut, join the two leaves of each row, and walk back. The suffix
-tree takes the same steps with each core's conjugate transpose. The way out leaves its operators
-and inputs on a tape for the way back.
+Take the steps of both walks, join the two leaves of each row, and take the steps back. The way out
+leaves its operators and inputs on a tape for the way back.
 """
 
 import math
@@ -12,8 +11,17 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tnexp.contraction.blas import view
-from tnexp.contraction.jit import helper, inlined, jit, plain
-from tnexp.contraction.steps import add_to_core, backward, forward, gather, load_operator, scatter
+from tnexp.contraction.jit import helper, inlined, jit
+from tnexp.contraction.schedule import FIRST, PRODUCT, SIDE, SITE, SLOT, START, UPWARD
+from tnexp.contraction.steps import (
+    add_to_core,
+    backward,
+    forward,
+    gather,
+    load_operator,
+    multiply,
+    scatter,
+)
 
 # A row's value: the product of its matrices, its squared modulus, or that summed over terms.
 LINEAR, SQUARED, PURIFIED = 0, 1, 2
@@ -22,15 +30,22 @@ _SMALL, _LARGE = 1e-30, 1e30
 
 
 class _Walk(NamedTuple):
-    """What both directions share. `marks` (site, symbol) is where a step's record starts."""
+    """What both directions share.
+
+    marks    (step, symbol): where that record starts on the tape
+    entries  (step): the numbers in each of its nodes
+    room     (slot, number): the state of a step, and on the way back its gradient
+    """
 
     shapes: np.ndarray
     parts: int
     matrix: bool
-    cut: int
-    parents: np.ndarray
+    steps: np.ndarray
+    sources: np.ndarray
     bounds: np.ndarray
     marks: np.ndarray
+    entries: np.ndarray
+    room: np.ndarray
     tape: np.ndarray
     factors: np.ndarray
     scratch: np.ndarray
@@ -52,20 +67,20 @@ def _slices(shape: np.ndarray, symbol: int) -> tuple[int, int]:
 
 
 @helper
-def _operands(walk: _Walk, params: np.ndarray, site: int, symbol: int) -> Any:
+def _operands(walk: _Walk, params: np.ndarray, step: int, symbol: int) -> Any:
     """Views of one step's core (in the direction of travel), operator and inputs."""
-    shape, parts = walk.shapes[site], walk.parts
+    shape, parts = walk.shapes[walk.steps[step, SITE]], walk.parts
     first, slices = _slices(shape, symbol)
     source, target = shape[0], shape[3]
     between = 8 * parts * target
     down, across = between * shape[1] * shape[2], 8 * parts
     memory = view(params, shape[4] + first * target * parts, (1,))
-    if site >= walk.cut:
+    if walk.steps[step, UPWARD]:
         source, target, down, across = target, source, across, down
     core = as_strided(memory, (source, slices, target, parts), (down, between, across, 8))
     terms, second = (slices, source) if walk.matrix else (1, 1)
-    count = walk.bounds[site, symbol + 1] - walk.bounds[site, symbol]
-    mark = walk.marks[site, symbol]
+    count = walk.bounds[step, symbol + 1] - walk.bounds[step, symbol]
+    mark = walk.marks[step, symbol]
     operator = view(walk.tape, mark, (parts, target, terms, parts, source))
     return core, operator, view(walk.tape, mark + operator.size, (source, parts, second, count))
 
@@ -95,65 +110,87 @@ def _zeros(memory: np.ndarray, rows: int, columns: int) -> np.ndarray:
     return view(memory, 0, (rows, columns))
 
 
-@helper
-def _ascend(walk: _Walk, params: np.ndarray, side: int, room: np.ndarray) -> Any:
-    """Walk from one root to the cut. Returns the leaves' states and log scales."""
-    sites = len(walk.shapes)
-    state = _zeros(room[0], _entries(plain(1), walk.parts, walk.matrix), plain(1))
-    scales = room[2]
-    state[0, 0], scales[0] = 1.0, 0.0
-    for depth in range(sites - walk.cut if side else walk.cut):
-        site, spare = sites - 1 - depth if side else depth, 1 - depth % 2
-        bounds, parents = walk.bounds[site], walk.parents[site]
-        entries = _entries(walk.shapes[site, 0 if side else 3], walk.parts, walk.matrix)
-        new, new_scales = view(room[spare], 0, (entries, bounds[-1])), room[2 + spare]
-        for symbol in range(walk.shapes[site, 1] + 1):
-            start, count = bounds[symbol], bounds[symbol + 1] - bounds[symbol]
-            if count:
-                core, operator, inputs = _operands(walk, params, site, symbol)
-                load_operator(core, -1.0 if side else 1.0, operator)
-                gather(state, view(parents, start, (count,)), walk.matrix, inputs)
-                nodes = view(walk.counting, start, (count,))
-                forward(operator, inputs, walk.matrix, walk.scratch, nodes, new)
-        for n in range(bounds[-1]):
-            new_scales[n] = scales[parents[n]]
-        _rescale(new, walk.factors[site], new_scales)
-        state, scales = new, new_scales
-    return state, scales
+@inlined
+def _state(walk: _Walk, step: int) -> np.ndarray:
+    return view(walk.room[walk.steps[step, SLOT]], 0, (walk.entries[step], walk.bounds[step, -1]))
 
 
 @helper
-def _descend(
-    walk: _Walk, gradient: np.ndarray, side: int, room: np.ndarray, at_leaves: np.ndarray
-) -> None:
-    """Carry the gradient at the leaves, (leaf, entry), back to the root, adding to `gradient`."""
-    sites = len(walk.shapes)
-    adjoint = view(room[0], 0, (at_leaves.shape[1], at_leaves.shape[0]))
-    for entry in range(adjoint.shape[0]):
-        for n in range(adjoint.shape[1]):
-            adjoint[entry, n] = at_leaves[n, entry]
-    depths = sites - walk.cut if side else walk.cut
-    for back in range(depths):
-        site = walk.cut + back if side else walk.cut - 1 - back
-        bounds, factors = walk.bounds[site], walk.factors[site]
-        for n in range(bounds[-1]):
-            if factors[n] != 1.0:
-                for entry in range(adjoint.shape[0]):
-                    adjoint[entry, n] /= factors[n]
-        entries = _entries(walk.shapes[site, 3 if side else 0], walk.parts, walk.matrix)
-        above = 1 if back == depths - 1 else walk.bounds[site + 1 if side else site - 1, -1]
-        new = _zeros(room[1 - back % 2], entries, above)
+def _outward(walk: _Walk, params: np.ndarray, scales: np.ndarray) -> None:
+    """Take every step. `scales` (slot, node) receives the log scales of the states."""
+    for step in range(len(walk.steps)):
+        fields, bounds, new = walk.steps[step], walk.bounds[step], _state(walk, step)
+        site, (entries, total), new_scales = fields[SITE], new.shape, scales[fields[SLOT]]
+        for n in range(total):
+            new_scales[n] = 0.0
+        if site == START:
+            for entry in range(entries):
+                new[entry, 0] = walk.matrix or entry % walk.parts == 0
+            continue
+        for k in range(2 if site == PRODUCT else 1):
+            old_scales, sources = (
+                scales[walk.steps[step - fields[FIRST + k], SLOT]],
+                walk.sources[step, k],
+            )
+            for n in range(total):
+                new_scales[n] += old_scales[sources[n]]
+        if site == PRODUCT:
+            factors = view(walk.tape, walk.marks[step, 0], (2, entries, total))
+            for k in range(2):
+                state = _state(walk, step - fields[FIRST + k])
+                for entry in range(entries):
+                    for n in range(total):
+                        factors[k, entry, n] = state[entry, walk.sources[step, k, n]]
+            multiply(factors[0], factors[1], 1.0, walk.parts, walk.matrix, new)
+        else:
+            state = _state(walk, step - fields[FIRST])
+            for symbol in range(walk.shapes[site, 1] + 1):
+                start, count = bounds[symbol], bounds[symbol + 1] - bounds[symbol]
+                if count:
+                    core, operator, inputs = _operands(walk, params, step, symbol)
+                    load_operator(core, -1.0 if fields[SIDE] else 1.0, operator)
+                    gather(state, view(walk.sources[step], start, (count,)), walk.matrix, inputs)
+                    nodes = view(walk.counting, start, (count,))
+                    forward(operator, inputs, walk.matrix, walk.scratch, nodes, new)
+        _rescale(new, walk.factors[step], new_scales)
+
+
+@inlined
+def _cleared(walk: _Walk, step: int) -> np.ndarray:
+    return _zeros(walk.room[walk.steps[step, SLOT]], walk.entries[step], walk.bounds[step, -1])
+
+
+@helper
+def _homeward(walk: _Walk, gradient: np.ndarray) -> None:
+    """Carry the gradients at the ends of the walks back to their starts, adding to `gradient`."""
+    for step in range(len(walk.steps) - 1, -1, -1):
+        fields, bounds, adjoint = walk.steps[step], walk.bounds[step], _state(walk, step)
+        site, (entries, total), sizes = fields[SITE], adjoint.shape, walk.factors[step]
+        if site == START:
+            continue
+        for n in range(total):
+            if sizes[n] != 1.0:
+                for entry in range(entries):
+                    adjoint[entry, n] /= sizes[n]
+        if site == PRODUCT:
+            factors = view(walk.tape, walk.marks[step, 0], (2, entries, total))
+            pulled = view(walk.scratch, 0, (entries, total))
+            for k in range(2):
+                multiply(adjoint, factors[1 - k], -1.0, walk.parts, walk.matrix, pulled)
+                scatter(pulled, walk.sources[step, k], _cleared(walk, step - fields[FIRST + k]))
+            continue
+        new = _cleared(walk, step - fields[FIRST])
         for symbol in range(walk.shapes[site, 1] + 1):
             start, count = bounds[symbol], bounds[symbol + 1] - bounds[symbol]
             if count:
-                core, operator, inputs = _operands(walk, gradient, site, symbol)
+                core, operator, inputs = _operands(walk, gradient, step, symbol)
                 nodes = view(walk.counting, start, (count,))
                 pulled = backward(operator, inputs, walk.matrix, walk.scratch, nodes, adjoint)
-                scatter(pulled, view(walk.parents[site], start, (count,)), new)
+                scatter(pulled, view(walk.sources[step], start, (count,)), new)
                 # A real matrix step's two factors contribute equally. For a complex one, the
                 # factor |1 - i|² has already counted both.
-                add_to_core(operator, -1.0 if side else 1.0, 2.0 if walk.matrix else 1.0, core)
-        adjoint = new
+                sign = -1.0 if fields[SIDE] else 1.0
+                add_to_core(operator, sign, 2.0 if walk.matrix else 1.0, core)
 
 
 @helper
@@ -199,64 +236,87 @@ def _join(
 
 
 @helper
-def _plan_tape(
-    shapes: np.ndarray, parts: int, matrix: bool, cut: int, bounds: np.ndarray, marks: np.ndarray
-) -> tuple[int, int, int]:
-    """Fill `marks`. Returns the sizes of the tape, the largest level and one step's scratch."""
-    tape, level, scratch = 0, 2 * parts, 0
-    for site in range(len(shapes)):
-        left, right = shapes[site, 0], shapes[site, 3]
-        source, bond = left if site < cut else right, max(left, right)
-        level = max(level, parts * bounds[site, -1] * _entries(bond, parts, matrix))
-        for symbol in range(shapes[site, 1] + 1):
-            count = bounds[site, symbol + 1] - bounds[site, symbol]
-            if count:
-                terms = _slices(shapes[site], symbol)[1] if matrix else 1
-                marks[site, symbol] = tape
-                tape += parts * parts * left * right * terms
-                tape += parts * source * (source if matrix else 1) * count
-                scratch = max(scratch, parts * terms * _entries(bond, parts, matrix) * count)
-        level = max(level, parts * _entries(bond, parts, matrix) * bounds[max(site - 1, 0), -1])
-    return tape, level, scratch
+def _plan(
+    shapes: np.ndarray, parts: int, matrix: bool, steps: np.ndarray, bounds: np.ndarray,
+    taped: bool, marks: np.ndarray, entries: np.ndarray,
+) -> tuple[int, int, int]:  # fmt: skip
+    """Fill `marks` and `entries`. Returns the sizes of the tape, a slot and one step's scratch.
+
+    Unless `taped`, each record overwrites the last.
+    """
+    mark = tape = slot = scratch = widest = 0
+    for shape in shapes:
+        widest = max(widest, shape[0], shape[3])
+    for step in range(len(steps)):
+        site, total = steps[step, SITE], bounds[step, -1]
+        if site == START:
+            entries[step] = _entries(widest, parts, matrix)
+        elif site == PRODUCT:
+            entries[step], marks[step, 0] = entries[step - 1], mark
+            tape = max(tape, mark + 2 * entries[step] * total)
+            mark, scratch = tape if taped else 0, max(scratch, entries[step] * total)
+        else:
+            left, right = shapes[site, 0], shapes[site, 3]
+            source, target = (right, left) if steps[step, UPWARD] else (left, right)
+            entries[step] = _entries(target, parts, matrix)
+            for symbol in range(shapes[site, 1] + 1):
+                count = bounds[step, symbol + 1] - bounds[step, symbol]
+                if count:
+                    terms = _slices(shapes[site], symbol)[1] if matrix else 1
+                    inputs = parts * source * (source if matrix else 1) * count
+                    marks[step, symbol] = mark
+                    tape = max(tape, mark + parts * parts * left * right * terms + inputs)
+                    wide = _entries(max(left, right), parts, matrix)
+                    mark, scratch = tape if taped else 0, max(scratch, parts * terms * wide * count)
+        slot = max(slot, entries[step] * total)
+    return tape, slot, scratch
 
 
 @jit
 def contract(
     params: np.ndarray, shapes: np.ndarray, parts: int, rule: int,
-    cut: int, parents: np.ndarray, bounds: np.ndarray, leaves: np.ndarray,
+    steps: np.ndarray, middle: int, sources: np.ndarray, bounds: np.ndarray, leaves: np.ndarray,
     weights: np.ndarray, logs: np.ndarray, gradient: np.ndarray,
 ) -> None:  # fmt: skip
     """Write log T(row) to `logs`, and add Σ weight · ∇ log T(row) to `gradient`.
 
-    `params`, `shapes` and `parts` are a `Layout`, and the next four a `Trees`. With no weights
+    `params`, `shapes` and `parts` are a `Layout`, and the next five `Patterns`. With no weights
     the gradient is skipped. A row whose value is not positive gets -inf, and no gradient.
     """
-    matrix, (sites, rows) = rule == PURIFIED, parents.shape
-    marks = np.empty(bounds.shape, np.int64)
+    matrix, rows, last, slots = rule == PURIFIED, len(logs), len(steps) - 1, 0
+    marks, entries = np.empty(bounds.shape, np.int64), np.empty(len(steps), np.int64)
     counting = np.empty(rows, np.uint32)
     for n in range(rows):
         counting[n] = n
-    tape, level, scratch = _plan_tape(shapes, parts, matrix, cut, bounds, marks)
+    for fields in steps:
+        slots = max(slots, fields[SLOT] + 1)
+    taped = len(weights) > 0
+    tape, slot, scratch = _plan(shapes, parts, matrix, steps, bounds, taped, marks, entries)
     # One allocation, which the allocator hands back from call to call without page faults.
-    memory = np.empty(12 * level + 2 * scratch + sites * rows + tape)
-    room = view(memory, 0, (2, 6, level))
-    rest = 12 * level + 2 * scratch
+    by_node, rest = (slots + 6) * slot, (slots + 6) * slot + (slots + len(steps)) * rows
+    memory = np.empty(rest + 2 * scratch + tape)
+    room, scales = view(memory, 0, (slots + 6, slot)), view(memory, by_node, (slots, rows))
     walk = _Walk(
-        shapes, parts, matrix, cut, parents, bounds, marks,
-        view(memory, rest + sites * rows, (tape,)), view(memory, rest, (sites, rows)),
-        view(memory, 12 * level, (2, scratch)), counting,
+        shapes, parts, matrix, steps, sources, bounds, marks, entries, room,
+        view(memory, rest + 2 * scratch, (tape,)),
+        view(memory, by_node + slots * rows, (len(steps), rows)),
+        view(memory, rest, (2, scratch)), counting,
     )  # fmt: skip
-    prefix, suffix = plain(0), plain(1)
-    left, left_scales = _ascend(walk, params, prefix, room[0])
-    right, right_scales = _ascend(walk, params, suffix, room[1])
-    turns = 1 if matrix else parts
-    states = _by_leaf(left, turns, -1.0, room[0, 4]), _by_leaf(right, turns, 1.0, room[1, 4])
+    _outward(walk, params, scales)
+    # A walk that is only its start has more ones than the bond needs.
+    shared, turns = min(entries[middle], entries[last]), 1 if matrix else parts
+    ends = _state(walk, middle)[:shared], _state(walk, last)[:shared]
+    states = _by_leaf(ends[0], turns, -1.0, room[-6]), _by_leaf(ends[1], turns, 1.0, room[-4])
     adjoints = (
-        _zeros(room[0, 5], left.shape[1], left.shape[0]),
-        _zeros(room[1, 5], right.shape[1], right.shape[0]),
+        _zeros(room[-2], ends[0].shape[1], shared),
+        _zeros(room[-1], ends[1].shape[1], shared),
     )
-    _join(states, (left_scales, right_scales), leaves, rule == SQUARED, weights, logs, adjoints)
-    if len(weights):
-        _descend(walk, gradient, prefix, room[0], adjoints[0])
-        _descend(walk, gradient, suffix, room[1], adjoints[1])
+    at_ends = scales[steps[middle, SLOT]], scales[steps[last, SLOT]]
+    _join(states, at_ends, leaves, rule == SQUARED, weights, logs, adjoints)
+    if taped:
+        for side in range(2):
+            for entry in range(shared):
+                for n in range(len(adjoints[side])):
+                    ends[side][entry, n] = adjoints[side][n, entry]
+        _homeward(walk, gradient)
     memory[0] = 0.0  # views do not own their memory, so this keeps it alive up to here

@@ -1,4 +1,4 @@
-"""One step along the chain, for all nodes that share a site and a symbol, and its derivative.
+"""One step across a core, for all nodes that share a site and a symbol, and its derivative.
 
     vector step    v' = Aᵀ v                  `mps_*`, `hmm`, and `bm_*` on complete rows
     matrix step    ρ' = Σ_t A_tᵀ ρ conj(A_t)    `lps_*`, and `bm_*` where a cell is summed out
@@ -162,3 +162,27 @@ def backward(
             matmul(acting[part], pulled, result[:, part], LEFT_T, False)
         matmul(pulled, flat[:, part], acting[part], RIGHT_T, False)
     return view(result, 0, (source * kept * second, count))
+
+
+@helper
+def multiply(
+    a: np.ndarray, b: np.ndarray, sign: float, parts: int, matrix: bool, out: np.ndarray
+) -> None:
+    """The elementwise product of two states, with `b` conjugated if `sign` is -1.
+
+    That conjugate product also pulls a gradient back to one factor.
+    """
+    entries, count = out.shape
+    bond = round(entries**0.5)
+    for k in range(entries):
+        # b = s + i t at this entry, and i a is found at another.
+        other = k % bond * bond + k // bond if matrix else k ^ 1
+        for n in range(count):
+            if parts == 1:
+                out[k, n] = a[k, n] * b[k, n]
+            elif matrix:
+                s, t = (b[k, n] + b[other, n]) / 2, (b[k, n] - b[other, n]) / 2
+                out[k, n] = s * a[k, n] + sign * t * a[other, n]
+            else:
+                s, t = b[k & ~1, n], b[k | 1, n] if k % 2 else -b[k | 1, n]
+                out[k, n] = s * a[k, n] + sign * t * a[other, n]

@@ -1,7 +1,7 @@
 """A table's labels, and the way from its cells to integer codes and back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -40,13 +40,9 @@ class Column:
 
 @dataclass(frozen=True)
 class Codebook:
-    """What it takes to read a table the same way again.
-
-    `columns` are in the order of the codes, and `order` names them in the table's own order.
-    """
+    """What it takes to read a table the same way again. `columns` are in the table's own order."""
 
     columns: tuple[Column, ...]
-    order: tuple[str, ...]
     missing: tuple[str, ...] = ()
     merge_case: bool = False
     weight: str | None = None
@@ -55,7 +51,36 @@ class Codebook:
     def numbered(cls, sizes: Sequence[int]) -> "Codebook":
         """Columns and labels named 0, 1, ..., as for the axes of a tensor."""
         columns = [Column(str(k), tuple(map(str, range(size)))) for k, size in enumerate(sizes)]
-        return cls(tuple(columns), tuple(column.name for column in columns))
+        return cls(tuple(columns))
+
+    def to_meta(self, listed: Sequence[int] | None = None) -> dict[str, Any]:
+        """The keys of a model file's `meta`, with the columns in the `listed` order."""
+        columns = self.columns if listed is None else [self.columns[k] for k in listed]
+        return {
+            "columns": [column.name for column in columns],
+            "categories": [column.labels for column in columns],
+            "table_order": self.names,
+            "bins": {column.name: column.edges for column in columns if column.edges},
+            "dtypes": {column.name: column.dtype for column in columns if column.dtype},
+            "missing": self.missing,
+            "merge_case": self.merge_case,
+            "weight": self.weight,
+        }
+
+    @classmethod
+    def from_meta(cls, meta: Mapping[str, Any]) -> tuple["Codebook", list[int]]:
+        """The inverse of `to_meta`: the codebook, and the order in which it was listed."""
+        bins, dtypes, names = meta.get("bins", {}), meta.get("dtypes", {}), meta["columns"]
+        places = {name: k for k, name in enumerate(dict.fromkeys(meta.get("table_order", names)))}
+        if sorted(places) != sorted(names):
+            raise ValueError("its column names are inconsistent")
+        labels = dict(zip(names, meta["categories"], strict=True))
+        columns = tuple(
+            Column(name, tuple(map(str, labels[name])), tuple(bins.get(name, ())), dtypes.get(name))
+            for name in places
+        )
+        reading = tuple(meta.get("missing", ())), meta.get("merge_case", False), meta.get("weight")
+        return cls(columns, *reading), [places[name] for name in names]
 
     @cached_property
     def names(self) -> list[str]:
@@ -64,9 +89,6 @@ class Codebook:
     @property
     def sizes(self) -> tuple[int, ...]:
         return tuple(len(column.labels) for column in self.columns)
-
-    def reordered(self, positions: Sequence[int]) -> "Codebook":
-        return replace(self, columns=tuple(self.columns[k] for k in positions))
 
     def position(self, name: Any) -> int:
         return self.names.index(find_column(label_of(name), self.names))
@@ -127,19 +149,18 @@ class Codebook:
                 raise InputError(f"the table lacks the model's column {name!r}") from None
         return names
 
-    def evidence(self, given: Mapping[Any, Any] | None) -> np.ndarray:
-        """One row of codes that is missing except where `given` names a column's label."""
-        row = np.full(len(self.columns), MISSING, np.int16)
-        for name, value in (given or {}).items():
-            site = self.position(name)
-            column = self.columns[site]
+    def evidence(self, given: Mapping[Any, Any]) -> list[np.ndarray]:
+        """For each column, a mask of the labels that `given` allows."""
+        masks = [np.ones(size, bool) for size in self.sizes]
+        for name, value in given.items():
+            column = self.columns[k := self.position(name)]
             (code,) = self._lookup(column, [label_of(value)])
-            if row[site] not in (MISSING, code):
-                raise InputError(f"two values are given for column {column.name!r}")
-            row[site] = code
             if code < 0:
                 raise unknown(f"label of column {column.name!r}:", label_of(value), column.labels)
-        return row
+            masks[k] &= np.arange(len(column.labels)) == code
+            if not masks[k].any():
+                raise InputError(f"two values are given for column {column.name!r}")
+        return masks
 
 
 def find_column(name: str, names: Sequence[str]) -> str:

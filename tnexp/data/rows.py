@@ -29,9 +29,6 @@ class Rows:
     def take(self, which: np.ndarray | slice) -> "Rows":
         return Rows(self.codes[which], self.weights[which], self.sizes)
 
-    def reordered(self, columns: Sequence[int]) -> "Rows":
-        return Rows(self.codes[:, columns], self.weights, tuple(self.sizes[c] for c in columns))
-
     def distinct(self) -> "Rows":
         """Equal rows merged and sorted, so that neighbours share prefixes. Weight 0 is dropped."""
         codes = np.ascontiguousarray(self.codes[self.weights > 0], ">i2")

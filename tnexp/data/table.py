@@ -84,8 +84,7 @@ def make_table(frame: pd.DataFrame, options: TableOptions | None = None) -> Tabl
     notes = [f"{remark}: {_listed(names)}" for remark, names in remarks.items()]
     if not columns:
         raise InputError("; ".join(["the table has no column to model", *notes]))
-    names = tuple(column.name for column in columns)
-    codebook = Codebook(tuple(columns), names, marks, options.merge_case, weight)
+    codebook = Codebook(tuple(columns), marks, options.merge_case, weight)
     return Table(Rows(codebook.encode(frame), weights, codebook.sizes), codebook, notes)
 
 

@@ -4,19 +4,21 @@ import math
 from abc import abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
+import numpy as np
 import pandas as pd
 from pydantic import Field, ValidationInfo, model_validator
 
 from tnexp.data.rows import Rows
-from tnexp.experiments.checks import Findings
+from tnexp.fitting.search import search
+from tnexp.fitting.settings import Budget
+from tnexp.fitting.spec import Spec
+from tnexp.fitting.tensors import compress
+from tnexp.optimise.objectives import KL, NLL
 from tnexp.runner.cells import Cell
 from tnexp.runner.config import Settings, is_stored
-from tnexp.runner.results import Result
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from tnexp.structure.graphs import best_graph
 
 Labels = dict[str, Any]
 MAX_ROWS = 1_000_000
@@ -59,7 +61,11 @@ class Plan:
 
 
 class Experiment(Settings):
-    """A kind of experiment. Its fields are its keys in experiments.yaml."""
+    """A kind of experiment. Its fields are its keys in experiments.yaml.
+
+    Beside it in its folder, `plot.figures(result)` gives its figures by the ending of their file
+    name, which is empty for the main one, and `checks.check(result, findings)` judges its rows.
+    """
 
     kind: str
     description: str = ""
@@ -84,6 +90,13 @@ class Experiment(Settings):
 
     def warm_up(self) -> None:
         """Compile what the cells need, so that the workers find it in the cache."""
+        rng, tiny = np.random.default_rng(0), Budget(1, 1, 0, 2, 2)
+        rows = Rows(np.eye(2, dtype=np.int16), np.ones(2), (2, 2))
+        for spec in Spec("mps_pos", 1), Spec("bm_real", 1):
+            compress(spec, KL(np.ones((2, 2))), [], tiny, rng)
+            search(spec, NLL(rows), [], tiny, rng)
+        if "bayesnet" in (getattr(self, "models", None) or ()):
+            best_graph(rows)
 
     def extras(self, labels: Labels) -> Labels:
         """Columns that follow from a row's labels alone."""
@@ -92,11 +105,3 @@ class Experiment(Settings):
     @abstractmethod
     def summary(self, frame: pd.DataFrame) -> pd.DataFrame:
         """A small table to end a run with. Its `columns.name` says what it shows."""
-
-    @abstractmethod
-    def figures(self, result: Result) -> dict[str, "Figure"]:
-        """The figures, by the ending of their file name; the main one's is empty."""
-
-    @abstractmethod
-    def check(self, result: Result, findings: Findings) -> None:
-        """Judge the rows that are there. Their `Plan.ranges` are checked for every kind."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from tnexp.models.families import FAMILIES
+from tnexp.fitting.spec import Spec, ancestry
+from tnexp.models.families import FAMILIES, TENSOR_FAMILIES
 from tnexp.runner.results import Result
-from tnexp.training.model import Model, ancestry
 
 _MEASURES = ["nll", "valid_nll", "test_nll", "kl", "train_error", "test_error"]
 _ROUNDING = 1e-9
@@ -60,10 +60,12 @@ def order_faults(frame: pd.DataFrame, by: list[str], value: str, tensor: bool = 
     """Rows that lie above a lower rank of their model, or above a model that theirs contains."""
     faults = []
     for place, rows in frame[frame["model"].isin(FAMILIES)].groupby(by, sort=False):
-        values = {Model.of_row(row): row[value] for row in rows.to_dict("records")}
+        values = {Spec.of_row(row): row[value] for row in rows.to_dict("records")}
         ranks = sorted({model.rank for model in values})
-        lowest: dict[Model, tuple[float, Model]] = {}
-        for model, parents in ancestry(list(values), ranks, tensor).items():
+        lowest: dict[Spec, tuple[float, Spec]] = {}
+        for model, parents in ancestry(
+            list(values), ranks, TENSOR_FAMILIES if tensor else FAMILIES
+        ).items():
             own = values.get(model, np.inf)
             bound, other = min((lowest[parent] for parent in parents), default=(np.inf, model))
             if model in values and own > bound + (1e-13 if tensor else 1e-9):

@@ -8,16 +8,12 @@ from pathlib import Path
 from tnexp.data.registry import TABLES, load_dataset, require_dataset
 from tnexp.data.table import Table
 from tnexp.experiments.base import Experiment, Labels, Plan
-from tnexp.models.archive import describe
-from tnexp.models.families import FAMILIES
 from tnexp.runner.cells import digest
 from tnexp.runner.config import Names
 
-TABLE_MODELS = [name for name in FAMILIES if name != "mps_real"]
-
 
 def table_hash(table: Table) -> str:
-    return digest([table.rows.digest(), describe(table.codebook)])[:16]
+    return digest([table.rows.digest(), table.codebook.to_meta()])[:16]
 
 
 class OnTables(Experiment):

@@ -1,8 +1,9 @@
 """The three stages of every experiment: run, plot and check. The last two need only its result."""
 
+import importlib
 import sys
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tnexp.errors import InputError, RunError
 from tnexp.experiments.base import Experiment, Plan
@@ -49,18 +50,11 @@ def run(
         if cell.key in done.rows
     ]
     if done.failed:
-        skipped = ", ".join(cell.name for cell in done.skipped[:3]) + ", ..." * (
+        names = ", ".join(cell.name for cell in done.skipped[:3]) + ", ..." * (
             len(done.skipped) > 3
         )
-        print(
-            f"{name}: {len(done.failed)} cell(s) failed"
-            + (
-                f"; {len(done.skipped)} that start from them were skipped ({skipped})"
-                if skipped
-                else ""
-            ),
-            file=sys.stderr,
-        )
+        skipped = f"; {len(done.skipped)} that start from them were skipped ({names})" * bool(names)
+        print(f"{name}: {len(done.failed)} cell(s) failed{skipped}", file=sys.stderr)
     if not rows:
         return Run(None, None, False)
     result = make_result(
@@ -81,13 +75,18 @@ def experiment_of(result: Result, key: str = "settings") -> Experiment:
     return validated(KINDS[settings["kind"]], settings, "the result's settings", stored=True)
 
 
+def _beside(experiment: Experiment, module: str) -> Any:
+    """A module of the experiment's own folder, loaded only now: matplotlib is slow to import."""
+    return importlib.import_module(f"..{module}", type(experiment).__module__)
+
+
 def plot(path: Path, out: Path) -> list[Path]:
     """Draw the figures of the result at `path`. Returns the PNG files; each has a PDF beside it."""
     from tnexp.plots.style import save, styled
 
     result, written = read_result(path), []
     with styled():
-        for ending, figure in experiment_of(result).figures(result).items():
+        for ending, figure in _beside(experiment_of(result), "plot").figures(result).items():
             for suffix in (".pdf", ".png"):
                 save(figure, target := out / "figures" / f"{path.stem}{ending}{suffix}")
             written.append(target)
@@ -135,7 +134,7 @@ def check(path: Path) -> Findings:
     experiment, frame = experiment_of(result), result.frame
     findings = Findings()
     check_ranges(result, findings, experiment.may_be_infinite)
-    experiment.check(result, findings)
+    _beside(experiment, "checks").check(result, findings)
     present, recorded = coverage(result, experiment)
     if present < recorded:
         findings.faults.append(f"{recorded - present:,} of its {recorded:,} rows are missing")

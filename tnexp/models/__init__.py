@@ -1,1 +1,1 @@
-"""Chains of cores: what they are, what they answer, and how they are stored."""
+"""Distributions over rows of codes, and what they answer. No labels, and no files."""

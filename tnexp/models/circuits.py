@@ -7,14 +7,14 @@ import numpy as np
 from scipy.linalg import null_space
 
 from tnexp.errors import InputError
-from tnexp.models.chain import Chain
 from tnexp.models.families import FAMILIES
 from tnexp.models.gauge import right_canonical, truncated_svd
+from tnexp.models.network import TensorNetwork
 
 
 def chain_of_circuit(
     gates: Iterable[tuple[int, np.ndarray]], wires: int, dimension: int = 2, ancillas: bool = False
-) -> Chain:
+) -> TensorNetwork:
     """The distribution of measuring a local circuit that starts from |0...0⟩, as a Born machine.
 
     A gate (k, U) acts on wire k, or on wires k and k + 1 with k as the slower index of U. Each
@@ -40,9 +40,11 @@ def chain_of_circuit(
         cores[wire] = left.reshape(len(left), d, -1)
         cores[wire + 1] = right.reshape(-1, d, right.shape[3])
     if not ancillas:
-        return Chain(FAMILIES["bm_complex"], [core[:, :, None] for core in cores])
+        return TensorNetwork.of(FAMILIES["bm_complex"], [core[:, :, None] for core in cores])
     pairs = zip(cores[::2], cores[1::2], strict=True)
-    return Chain(FAMILIES["lps_complex"], [np.tensordot(seen, unseen, 1) for seen, unseen in pairs])
+    return TensorNetwork.of(
+        FAMILIES["lps_complex"], [np.tensordot(seen, unseen, 1) for seen, unseen in pairs]
+    )
 
 
 class Registers(NamedTuple):
@@ -53,7 +55,7 @@ class Registers(NamedTuple):
     purification: int
 
     @classmethod
-    def of(cls, chain: Chain) -> "Registers":
+    def of(cls, chain: TensorNetwork) -> "Registers":
         if not chain.family.squared:
             raise InputError(
                 f"only a Born machine or an LPS is a circuit, and this is {chain.family.name}"
@@ -62,7 +64,7 @@ class Registers(NamedTuple):
         return cls(*((size - 1).bit_length() for size in sizes))
 
 
-def site_unitaries(chain: Chain) -> list[np.ndarray]:
+def site_unitaries(chain: TensorNetwork) -> list[np.ndarray]:
     """For each site a unitary that takes |0, 0, a⟩ to Σ A[a, x, β, b] |β, x, b⟩.
 
     Apply each in turn, measure the symbol, and reset the symbol and the purification: the outcomes

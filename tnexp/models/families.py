@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from tnexp.errors import unknown
 
 
@@ -10,15 +12,35 @@ from tnexp.errors import unknown
 class Family:
     """How a product of matrices becomes a row's value, and what its entries may be.
 
-    `contains` names the largest families that are special cases of this one at equal rank.
+    factored  a core is P(right | left) P(symbol | right), except at a leaf
+    contains  the largest families that are special cases of this one at equal rank
     """
 
     name: str
     nonnegative: bool = False
+    factored: bool = False
     squared: bool = False
     complex: bool = False
     purified: bool = False
     contains: tuple[str, ...] = ()
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(complex if self.complex else float)
+
+    @property
+    def signed(self) -> bool:
+        """Whether a row's value can be negative. Only a dense tensor can keep them all positive."""
+        return not (self.nonnegative or self.squared)
+
+    @property
+    def born(self) -> bool:
+        """Whether a row has a single amplitude."""
+        return self.squared and not self.purified
+
+    def value(self, products: np.ndarray) -> np.ndarray:
+        """What each product adds to a row's value."""
+        return (products * products.conj()).real if self.squared else products
 
     def bonds(self, sizes: Sequence[int], rank: int, purification: int = 1) -> list[int]:
         """The N + 1 bond sizes at `rank`, trimmed near the ends where that loses nothing.
@@ -41,7 +63,7 @@ class Family:
 FAMILIES = {
     family.name: family
     for family in (
-        Family("hmm", nonnegative=True),
+        Family("hmm", nonnegative=True, factored=True),
         Family("mps_pos", nonnegative=True, contains=("hmm",)),
         Family("mps_real", contains=("mps_pos",)),
         Family("bm_real", squared=True),
@@ -56,6 +78,10 @@ FAMILIES = {
         ),
     )
 }
+
+TABLE_FAMILIES = [name for name, family in FAMILIES.items() if not family.signed]
+# A factored family serves only as a baseline for tables.
+TENSOR_FAMILIES = [name for name, family in FAMILIES.items() if not family.factored]
 
 
 def family_named(name: str) -> Family:

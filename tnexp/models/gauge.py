@@ -1,4 +1,4 @@
-"""Normal forms: other cores for the same distribution."""
+"""Normal forms of a chain: other cores for the same distribution."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -7,9 +7,9 @@ import numpy as np
 
 from tnexp.errors import InputError
 from tnexp.limits import require_memory
-from tnexp.models.chain import Chain
 from tnexp.models.families import FAMILIES
 from tnexp.models.gauge import stochastic
+from tnexp.models.network import TensorNetwork
 
 
 class HiddenMarkov(NamedTuple):
@@ -20,11 +20,11 @@ class HiddenMarkov(NamedTuple):
     emissions: Sequence[np.ndarray]
 
 
-def chain_of_hmm(hmm: HiddenMarkov) -> Chain:
+def chain_of_hmm(hmm: HiddenMarkov) -> TensorNetwork:
     """A[a, x, b] = P(b | a) P(x | b), so r states give rank r."""
     pairs = zip([hmm.initial[None], *hmm.transitions], hmm.emissions, strict=True)
     cores = [(moving[:, None] * emitting.T)[:, :, None] for moving, emitting in pairs]
-    return Chain(FAMILIES["hmm"], [*cores[:-1], cores[-1].sum(axis=3, keepdims=True)])
+    return TensorNetwork.of(FAMILIES["hmm"], [*cores[:-1], cores[-1].sum(axis=3, keepdims=True)])
 
 
 def _rows(table: np.ndarray) -> np.ndarray:
@@ -49,11 +49,11 @@ def _hidden_step(
     return moving.reshape(left, -1), step.transpose(0, 2, 1).reshape(-1, size), ahead
 
 
-def hmm_of_chain(chain: Chain) -> HiddenMarkov:
+def hmm_of_chain(chain: TensorNetwork) -> HiddenMarkov:
     """An `hmm` keeps its own states. An `mps_pos` needs at most min(d r, r²) at a position."""
     if not chain.family.nonnegative:
         raise InputError(f"only hmm and mps_pos convert to an HMM, and this is {chain.family.name}")
-    own = chain.family.name == "hmm"
+    own = chain.family.factored
     states = chain.rank * (1 if own else min(chain.rank, max(chain.sizes)))
     require_memory(
         16 * len(chain.cores) * states**2, f"an HMM of {states:,} states", "lower the rank"

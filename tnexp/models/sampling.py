@@ -1,6 +1,6 @@
-"""Exact, independent samples, drawn site by site from a chain in normal form."""
+"""Exact, independent samples, drawn from the root down with the help of the upward messages."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,51 +8,61 @@ from tnexp.contraction.jit import jit
 from tnexp.contraction.threads import spread
 from tnexp.data.rows import MISSING
 from tnexp.limits import require_memory
-from tnexp.models.chain import Chain
-from tnexp.models.gauge import right_canonical, stochastic
-from tnexp.models.queries import require_possible
+from tnexp.models import messages
+from tnexp.models.mixture import Mixture
+from tnexp.models.network import TensorNetwork
+from tnexp.models.topology import ROOT
 
 # A chunk of rows has its own random generator, and at most this many branches at a site.
 _BRANCHES = 2**17
+# Fills (site, row) with symbols.
+Draw = Callable[[np.ndarray, np.random.Generator], None]
 
 
-def sample(chain: Chain, count: int, evidence: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """`count` rows of codes, drawn given the known cells of `evidence`."""
-    require_possible(chain, evidence)
-    require_memory(
-        count * (5 * len(evidence) + 16), f"drawing {count:,} rows", "draw fewer at a time"
+def sample(mixture: Mixture, count: int, rng: np.random.Generator) -> np.ndarray:
+    """`count` rows of codes."""
+    columns = len(mixture.sizes)
+    require_memory(count * (5 * columns + 32), f"drawing {count:,} rows", "draw fewer at a time")
+    if len(mixture.members) == 1:
+        return _sample(mixture.members[0], count, rng).T
+    counts = rng.multinomial(count, np.divide(mixture.weights, sum(mixture.weights)))
+    codes, turns = (
+        np.empty((columns, count), np.int16),
+        np.split(rng.permutation(count), counts.cumsum()),
     )
-    # A known cell leaves its core one symbol, and the rest is an ordinary chain.
-    cores = [c if x == MISSING else c[:, [x]] for c, x in zip(chain.cores, evidence, strict=True)]
-    if chain.family.nonnegative:
-        draw, cores = (
-            _draw_states,
-            [c.reshape(len(c), -1).cumsum(axis=1) for c in stochastic(cores)],
-        )
-        step = 8192
-    else:
-        draw, cores = _draw_vectors, (right_canonical if chain.family.squared else _summing)(cores)
-        step = max(64, _BRANCHES // max(core[0].size for core in cores))
-    codes = np.empty((len(evidence), count), np.int16)
-    starts = range(0, count, step)
-
-    def fill(piece: tuple[int, np.random.Generator]) -> None:
-        out = codes[:, piece[0] : piece[0] + step]
-        draw(chain, cores, piece[1].random(out.shape), out)
-
-    spread(fill, list(zip(starts, rng.spawn(len(starts)), strict=True)))
-    codes += np.maximum(evidence, 0)[:, None]
+    for member, rows in zip(mixture.members, turns, strict=False):
+        codes[:, np.sort(rows)] = _sample(member, len(rows), rng) if len(rows) else 0
     return codes.T
 
 
-def _draw_states(
-    chain: Chain, cores: Sequence[np.ndarray], chance: np.ndarray, out: np.ndarray
-) -> None:
-    """A non-negative chain is a Markov chain: draw (symbol, next state) from cumulative tables."""
-    states = np.zeros(out.shape[1], np.int64)
-    for site, (table, bond) in enumerate(zip(cores, chain.bonds[1:], strict=True)):
-        _look_up(table, chance[site], states)
-        out[site], states = np.divmod(states, bond)
+def _sample(network: TensorNetwork, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Codes as (column, row)."""
+    sites, simple = range(len(network.cores)), network.family.nonnegative
+    found = messages.up(network, network.cores, np.full((len(sites), 1), MISSING), sites)
+    draw = (_by_states if simple else _by_vectors)(network, found)
+    step = 8192 if simple else max(64, _BRANCHES // max(core[0].size for core in network.cores))
+    codes, starts = np.empty((len(sites), count), np.int16), range(0, count, step)
+    pieces = list(zip(starts, rng.spawn(len(starts)), strict=True))
+    spread(lambda piece: draw(codes[:, piece[0] : piece[0] + step], piece[1]), pieces)
+    return codes[list(network.topology.sites)]
+
+
+def _by_states(network: TensorNetwork, found: messages.Upward) -> Draw:
+    """In a non-negative network each bond is a hidden state, drawn with its site's symbol."""
+    weighted = (core * found.below[site][0, 0] for site, core in enumerate(network.cores))
+    tables = [core.reshape(len(core), -1).cumsum(axis=1) for core in weighted]
+
+    def draw(out: np.ndarray, rng: np.random.Generator) -> None:
+        chance, states = rng.random(out.shape), {ROOT: np.zeros(out.shape[1], np.int64)}
+        _look_up(found.below[ROOT][0].cumsum(axis=1), rng.random(out[0].shape), states[ROOT])
+        for site, (parent, bond) in enumerate(
+            zip(network.topology.above, network.bonds[1:], strict=True)
+        ):
+            picks = states[parent].copy() if site in found.later else states.pop(parent)
+            _look_up(tables[site], chance[site], picks)
+            out[site], states[site] = np.divmod(picks, bond)
+
+    return draw
 
 
 @jit
@@ -67,53 +77,68 @@ def _look_up(table: np.ndarray, chance: np.ndarray, states: np.ndarray) -> None:
         states[n] = low
 
 
-def _summing(cores: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """Real cores, each with one more entry on its right: the sum over all the sites beyond."""
-    result, ahead = [], np.ones(1)
-    for core in reversed(cores):
-        totals = core @ ahead
-        wide = np.concatenate([core, totals[..., None]], axis=3)
-        result.append(np.concatenate([wide, np.zeros_like(wide[:1])]))
-        ahead = totals.sum(axis=(1, 2))
-        ahead /= np.abs(ahead).max()
-    return [result[-1][:1], *result[-2::-1]]
+def _by_vectors(network: TensorNetwork, found: messages.Upward) -> Draw:
+    """Carry an amplitude for each row. An LPS draws its purification index too, and forgets it.
 
+    A branch is drawn beside one term of its later siblings' message, and they then see its draws.
+    """
+    family, above = network.family, network.topology.above
+    cores = [core.reshape(len(core), -1, 1, core.shape[3]) for core in network.cores]
+    probed = [
+        np.concatenate([core, core @ found.below[site][0].T], axis=3).reshape(len(core), -1)
+        for site, core in enumerate(cores)
+    ]
 
-def _draw_vectors(
-    chain: Chain, cores: Sequence[np.ndarray], chance: np.ndarray, out: np.ndarray
-) -> None:
-    """Carry a vector for each row. An LPS draws its purification index too, and forgets it."""
-    vectors = np.ones((out.shape[1], 1), cores[0].dtype)
-    picks = np.empty(len(vectors), np.int64)
-    for site, core in enumerate(cores):
-        left, size, slices, right = core.shape
-        branches = (
-            (vectors @ core.reshape(left, -1)).view(float).reshape(len(vectors), size * slices, -1)
-        )
-        vectors = np.empty((len(vectors), right), core.dtype)
-        _branch(branches, chain.family.squared, chance[site], picks, vectors.view(float))
-        out[site] = picks // slices
+    def pick(branches: np.ndarray, bond: int, chance: np.ndarray, picks: np.ndarray) -> np.ndarray:
+        vectors = np.empty((len(branches), bond), family.dtype)
+        _branch(branches.view(float), family.squared, chance, picks, vectors.view(float))
+        return vectors
+
+    def draw(out: np.ndarray, rng: np.random.Generator) -> None:
+        chance, picks, rows = rng.random(out.shape), np.empty(out.shape, np.int64), out.shape[1]
+        seen, previous = {ROOT: np.ones((rows, network.bonds[0]), family.dtype)}, dict[int, int]()
+        for site, (core, parent) in enumerate(zip(cores, above, strict=True)):
+            if parent in previous:
+                drawn = messages.up(network, cores, picks, range(previous[parent], site))
+                seen[parent] = seen[parent] * drawn.below[parent][:, 0]
+                seen[parent] /= np.abs(seen[parent]).max(axis=1, keepdims=True)
+            previous[parent], vectors = (
+                site,
+                seen[parent] if site in found.later else seen.pop(parent),
+            )
+            if site in found.later:
+                terms = vectors[:, None] * found.later[site]
+                terms = np.concatenate([terms, terms @ found.sent[site][0].T], axis=2)
+                vectors = pick(terms, len(core), rng.random(out[0].shape), picks[site])
+            branches = (vectors @ probed[site]).reshape(rows, core.shape[1], -1)
+            seen[site] = pick(branches, core.shape[3], chance[site], picks[site])
+            out[site] = picks[site] // network.cores[site].shape[2]
+
+    return draw
 
 
 @jit
 def _branch(
     branches: np.ndarray, squared: bool, chance: np.ndarray, picks: np.ndarray, vectors: np.ndarray
 ) -> None:
-    """Pick one of each row's branches in proportion to its probability, and rescale it to 1."""
-    count, options, entries = branches.shape
+    """Pick one of each row's branches in proportion to its probability, and rescale it to 1.
+
+    A branch is a vector, followed by its products with the terms of the message that it meets.
+    """
+    (count, options, entries), bond = branches.shape, vectors.shape[1]
     odds = np.empty(options)
     for n in range(count):
         total = 0.0
         for option in range(options):
             weight = 0.0 if squared else max(0.0, branches[n, option, -1])
-            for k in range(entries if squared else 0):
-                weight += branches[n, option, k] ** 2
+            for k in range(bond, entries if squared else 0):
+                weight += branches[n, option, np.uint64(k)] ** 2
             odds[option] = total = total + weight
         pick = 0
         for option in range(options - 1):
             pick += odds[option] <= chance[n] * total
         weight = odds[pick] - (odds[pick - 1] if pick else 0.0)
         scale = 1 / (np.sqrt(weight) if squared else weight)
-        for k in range(entries):
+        for k in range(bond):
             vectors[n, k] = scale * branches[n, pick, k]
         picks[n] = pick

@@ -10,13 +10,16 @@ from tnexp.plots.style import plain
 _NAMED = 60  # more columns than this go by number
 
 
-def information_maps(matrices: Mapping[str, np.ndarray], names: Sequence[str]) -> Figure:
+def information_maps(
+    matrices: Mapping[str, np.ndarray], names: Sequence[str], order: Sequence[int]
+) -> Figure:
+    names = [names[k] for k in order]
     side = float(np.clip(0.15 * len(names), 3.2, 8))
     figure = Figure(figsize=(side * len(matrices) + 3, side + 1.8))
     grid = figure.subplots(1, len(matrices), sharey=True, squeeze=False)[0]
     top = max(1e-6, *(matrix.max() for matrix in matrices.values()))
     for axes, (title, matrix) in zip(grid, matrices.items(), strict=True):
-        shown = np.where(np.eye(len(names), dtype=bool), np.nan, matrix)
+        shown = np.where(np.eye(len(names), dtype=bool), np.nan, matrix[np.ix_(order, order)])
         image = axes.imshow(shown, vmin=0, vmax=top, interpolation="nearest")
         axes.set_title(title)
         axes.grid(False)

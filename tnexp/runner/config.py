@@ -60,7 +60,7 @@ def is_stored(info: ValidationInfo) -> bool:
     return bool(info.context)
 
 
-def _ranks(value: Any, info: ValidationInfo) -> list[int]:
+def _sizes(value: Any, info: ValidationInfo) -> list[int]:
     return _integers(value, 1, math.inf if is_stored(info) else MAX_RANK)
 
 
@@ -78,7 +78,7 @@ def _names(value: Any) -> list[Any]:
 
 
 _some = Field(min_length=1)
-Ranks = Annotated[list[int], BeforeValidator(_ranks), _some]
+Sizes = Annotated[list[int], BeforeValidator(_sizes), _some]
 Indices = Annotated[list[int], BeforeValidator(_indices), _some]
 Names = Annotated[
     list[str], BeforeValidator(_names), _some, AfterValidator(lambda n: list(dict.fromkeys(n)))

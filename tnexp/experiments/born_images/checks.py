@@ -5,6 +5,7 @@ import pandas as pd
 from tnexp.data.benchmarks import BARS
 from tnexp.experiments.checks import Findings
 from tnexp.experiments.published import numbers
+from tnexp.runner.results import Result
 
 # Bars and stripes fit exactly at this rank, and must then come this close to their entropy.
 _BARS_RANK, _BARS_GAP = 16, 1e-3
@@ -17,8 +18,8 @@ def beside_published(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.join(published.set_index(["dataset", "rank"])["published"], on=["dataset", "rank"])
 
 
-def check(frame: pd.DataFrame, findings: Findings) -> None:
-    for row in beside_published(frame).itertuples():
+def check(result: Result, findings: Findings) -> None:
+    for row in beside_published(result.frame).itertuples():
         line = f"{row.model}/{row.rank}: the training NLL is {row.nll:.4f}"
         if row.dataset == BARS and row.rank >= _BARS_RANK:
             passed = abs(row.nll - row.floor) <= _BARS_GAP

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import pandas as pd
 
@@ -11,28 +11,22 @@ from tnexp.data.benchmarks import BARS, binary_images
 from tnexp.experiments.base import Experiment, Labels, Plan
 from tnexp.experiments.born_images import checks
 from tnexp.experiments.born_images.work import fit_born, image_rows
-from tnexp.experiments.checks import Findings
-from tnexp.experiments.ladder import compile_kernels
+from tnexp.fitting.settings import Sweeping
+from tnexp.fitting.spec import Spec
 from tnexp.runner.cells import Cell
-from tnexp.runner.config import Names, Ranks, one_of
-from tnexp.runner.results import Result
-from tnexp.training.born_sweeps import Schedule
-from tnexp.training.model import Model
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from tnexp.runner.config import Names, Sizes, one_of
 
 
 class BornImages(Experiment):
     datasets: Names
     models: Annotated[Names, one_of("model", ["bm_real", "bm_complex"])] = ["bm_real"]
-    ranks: Ranks
-    sweeps: Schedule = Schedule()
+    ranks: Sizes
+    sweeps: Sweeping = Sweeping()
     may_be_infinite = ("test_nll",)  # nothing is smoothed
 
-    def _models(self) -> list[Model]:
+    def _models(self) -> list[Spec]:
         """The slowest first, so that the workers finish together."""
-        return [Model(name, rank) for rank in reversed(self.ranks) for name in sorted(self.models)]
+        return [Spec(name, rank) for rank in reversed(self.ranks) for name in sorted(self.models)]
 
     def grid(self) -> list[Labels]:
         return [
@@ -56,18 +50,7 @@ class BornImages(Experiment):
                 )
         return plan
 
-    def warm_up(self) -> None:
-        compile_kernels()
-
     def summary(self, frame: pd.DataFrame) -> pd.DataFrame:
         table = checks.beside_published(frame).set_index(["model", "rank"]).sort_index()
         table["test_nll"] = table["test_nll"].where(table["dataset"] != BARS)
         return table[["nll", "published", "floor", "test_nll", "seconds"]].dropna(axis=1, how="all")
-
-    def figures(self, result: Result) -> dict[str, "Figure"]:
-        from tnexp.experiments.born_images.plot import born_figure
-
-        return {"": born_figure(checks.beside_published(result.frame))}
-
-    def check(self, result: Result, findings: Findings) -> None:
-        checks.check(result.frame, findings)

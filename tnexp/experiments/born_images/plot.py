@@ -8,8 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tnexp.data.benchmarks import BARS
+from tnexp.experiments.born_images.checks import beside_published
 from tnexp.experiments.born_images.work import HIDDEN
 from tnexp.plots.style import SERIES, draw_bonds, plain, rank_axis
+from tnexp.runner.results import Result
 
 # Known pixels, redrawn ones, those that could not be redrawn, and the frame.
 _PALETTE = np.array(
@@ -60,8 +62,8 @@ def _draw_images(samples: Axes, completed: Axes, rows: pd.DataFrame) -> None:
         )
 
 
-def born_figure(frame: pd.DataFrame) -> Figure:
-    groups = list(frame.groupby("dataset", sort=False))
+def figures(result: Result) -> dict[str, Figure]:
+    groups = list(beside_published(result.frame).groupby("dataset", sort=False))
     figure = Figure(figsize=(10, 6.2 * len(groups)))
     for part, (name, rows) in zip(
         figure.subfigures(len(groups), squeeze=False)[:, 0], groups, strict=True
@@ -89,4 +91,4 @@ def born_figure(frame: pd.DataFrame) -> Figure:
         curve.legend(fontsize=8)
         draw_bonds(bonds, rows)
         _draw_images(samples, completed, rows)
-    return figure
+    return {"": figure}

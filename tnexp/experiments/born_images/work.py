@@ -4,15 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tnexp.api import model_file
+from tnexp.api.labelled import LabelledMixture
 from tnexp.data.codebook import Codebook
 from tnexp.data.rows import MISSING, Rows
-from tnexp.models.labelled import LabelledChain
-from tnexp.models.queries import is_possible
+from tnexp.fitting.settings import Sweeping
+from tnexp.fitting.spec import Spec
+from tnexp.fitting.swept import fit_by_sweeps
+from tnexp.models.mixture import Mixture
 from tnexp.models.sampling import sample
+from tnexp.optimise.objectives import NLL
 from tnexp.runner.cells import Outcome
-from tnexp.training.born_sweeps import Schedule, fit_by_sweeps
-from tnexp.training.model import Model
-from tnexp.training.target import Target
 
 SHOWN, HIDDEN = 10, 4
 
@@ -28,7 +30,7 @@ def image_rows(images: np.ndarray) -> Rows:
 
 
 def fit_born(
-    images: Sequence[np.ndarray], model: Model, schedule: Schedule,
+    images: Sequence[np.ndarray], model: Spec, how: Sweeping,
     _parents: Sequence[bytes], rng: np.random.Generator,
 ) -> Outcome:  # fmt: skip
     """Also draws samples, and completes the first test images from their lower halves.
@@ -36,21 +38,25 @@ def fit_born(
     A half that the model rules out stays as it is, with its hidden pixels spelt `HIDDEN`.
     """
     train, test = map(image_rows, images)
-    fit = fit_by_sweeps(model, Target(train.distinct()), schedule, rng)
-    saved = LabelledChain(fit.chain, Codebook.numbered(train.sizes)).to_bytes()
-    chain, halves = LabelledChain.load(saved).chain, test.codes[:SHOWN].copy()
+    fit = fit_by_sweeps(model, NLL(train.distinct()), how, rng)
+    saved = model_file.dump(
+        LabelledMixture(Mixture.of(fit.network), Codebook.numbered(train.sizes))
+    )
+    fitted, halves = model_file.load(saved, LabelledMixture).density, test.codes[:SHOWN].copy()
     halves[:, : len(train.sizes) // 2] = MISSING
-    samples = sample(chain, 2 * SHOWN, np.full(len(train.sizes), MISSING), rng)
-    completed = [sample(chain, 1, h, rng)[0] if is_possible(chain, h) else h for h in halves]
+    samples, completed = sample(fitted, 2 * SHOWN, rng), halves.copy()
+    for k in np.flatnonzero(fitted.log_prob(halves) > -np.inf):
+        masks = [(cell == MISSING) | (np.arange(2) == cell) for cell in halves[k]]
+        completed[k] = sample(fitted.given(masks), 1, rng)[0]
     row = {
-        "nll": train.nll(chain.log_prob(train.codes)),
-        "test_nll": test.nll(chain.log_prob(test.codes)),
+        "nll": train.nll(fitted.log_prob(train.codes)),
+        "test_nll": test.nll(fitted.log_prob(test.codes)),
         "floor": train.least_nll,
-        "n_params": chain.n_params,
+        "n_params": fitted.n_params,
         "status": fit.status,
-        "bonds": chain.bonds,
+        "bonds": fit.network.bonds,
         "samples": _spelt(samples),
         "originals": _spelt(test.codes[:SHOWN]),
-        "completions": _spelt(np.where(np.equal(completed, MISSING), HIDDEN, completed)),
+        "completions": _spelt(np.where(completed == MISSING, HIDDEN, completed)),
     }
     return Outcome(row, saved)

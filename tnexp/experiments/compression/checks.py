@@ -11,7 +11,7 @@ from tnexp.experiments.reference import Reference
 from tnexp.runner.results import Result
 
 KEYS = ["shape", "model", "rank"]
-TENSORS, EXACT = 50, 1e-12
+TENSORS, SOLVED = 50, 1e-12
 # Wherever the paper is exact, every tensor must be, but for this share in this one place.
 _UNSOLVED = {("binary8", "lps_real", 6): 0.04}
 # Decades allowed above the paper's value and uncertainty, since our tensors are not theirs; more
@@ -46,7 +46,7 @@ def _beside_paper(result: Result) -> pd.DataFrame:
 def values(result: Result) -> pd.DataFrame:
     """What the reference records. Where the paper is exact, shares are judged instead."""
     rows = _beside_paper(result).query("not exact")
-    return rows.assign(value=np.log10(rows["kl"].clip(lower=EXACT)))
+    return rows.assign(value=np.log10(rows["kl"].clip(lower=SOLVED)))
 
 
 def _log_mean(rows: pd.DataFrame) -> float:
@@ -64,7 +64,7 @@ def _compared(rows: pd.DataFrame) -> str:
 def _exact_shares(rows: pd.DataFrame, findings: Findings) -> None:
     points, whole = rows.groupby(KEYS, sort=False), 0
     for place, tensors in points:
-        unsolved, allowed = (~(tensors["kl"] < EXACT)).sum(), _UNSOLVED.get(place, 0)
+        unsolved, allowed = (~(tensors["kl"] < SOLVED)).sum(), _UNSOLVED.get(place, 0)
         whole += not unsolved
         if unsolved:
             findings.judge(
@@ -75,7 +75,7 @@ def _exact_shares(rows: pd.DataFrame, findings: Findings) -> None:
     if points.ngroups:
         findings.notes.append(
             f"at {whole} of the {points.ngroups} points where the paper is exact, every tensor's "
-            f"KL is below {EXACT:g}"
+            f"KL is below {SOLVED:g}"
         )
 
 

@@ -3,29 +3,22 @@
 import math
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
 
 from tnexp.experiments.base import Labels, Plan
-from tnexp.experiments.checks import Findings
-from tnexp.experiments.compression import checks
 from tnexp.experiments.compression.work import search_tensor
 from tnexp.experiments.ladder import Ladder, model_labels
-from tnexp.models.families import FAMILIES
+from tnexp.fitting.spec import Spec
+from tnexp.models.families import TENSOR_FAMILIES
+from tnexp.optimise.objectives import KL
 from tnexp.runner.cells import digest, generator
 from tnexp.runner.config import Indices, Names, one_of
-from tnexp.runner.results import Result
-from tnexp.training.model import Model
-from tnexp.training.target import Target
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 SHAPES = {"matrix20": (20, 20), "binary8": (2,) * 8}
-TENSOR_MODELS = [name for name in FAMILIES if name != "hmm"]
 
 
 def random_tensor(shape: str, instance: int, seed: int) -> np.ndarray:
@@ -38,7 +31,7 @@ class Compression(Ladder):
     shapes: Annotated[Names, one_of("shape", SHAPES)]
     instances: Indices
     tensor_seed: Annotated[int, Field(ge=0)] = 0
-    models: Annotated[Names, one_of("model", TENSOR_MODELS)]
+    models: Annotated[Names, one_of("model", TENSOR_FAMILIES)]
     expect: list[Literal["paper", "reference"]] = []
 
     @model_validator(mode="after")
@@ -47,7 +40,7 @@ class Compression(Ladder):
             raise ValueError("ranks: matrix20 takes 1 to 19, and binary8 takes 1 to 15")
         return self
 
-    def _models(self, shape: str) -> list[Model]:
+    def _models(self, shape: str) -> list[Spec]:
         """Ranks stop below the one at which every model is exact."""
         full = math.isqrt(math.prod(SHAPES[shape]))
         return self.chain_models(rank for rank in self.ranks if rank < full)
@@ -63,7 +56,7 @@ class Compression(Ladder):
 
     def extras(self, labels: Labels) -> Labels:
         """The paper's count of real parameters, with no bond trimmed."""
-        model, sizes = Model.of_row(labels), SHAPES[labels["shape"]]
+        model, sizes = Spec.of_row(labels), SHAPES[labels["shape"]]
         entries = sizes[0] * (2 * model.rank + (len(sizes) - 2) * model.rank**2)
         return {"n_params": entries * model.purification * (2 if model.family.complex else 1)}
 
@@ -73,12 +66,12 @@ class Compression(Ladder):
             for shape in self.shapes:
                 tensor = random_tensor(shape, instance, self.tensor_seed)
                 name = f"{shape}/{instance}"
-                target, models = Target.of_tensor(tensor), self._models(shape)
-                hashes[shape].append(target.rows.digest())
+                objective, models = KL(tensor), self._models(shape)
+                hashes[shape].append(objective.rows.digest())
                 work = partial(partial, search_tensor, tensor)
-                found = self.climb(name, hashes[shape][-1], target, models, work, group=name)
+                found = self.climb(name, hashes[shape][-1], objective, models, work, group=name)
                 plan.cells += [found[model] for model in models]
-                plan.allow_training(shape, target.rows, "kl")
+                plan.allow_training(shape, objective.rows, "kl")
         plan.data = {shape: digest(each)[:16] for shape, each in hashes.items()}
         return plan
 
@@ -89,11 +82,3 @@ class Compression(Ladder):
         best = means["kl"].mean().groupby(["shape", "model", "rank"], sort=False).min()
         table = best.clip(lower=1e-17).apply(np.log10).unstack("rank", sort=False)
         return table.rename_axis(index=[None, None], columns="log10 mean KL at rank")
-
-    def figures(self, result: Result) -> dict[str, "Figure"]:
-        from tnexp.experiments.compression.plot import kl_against_size
-
-        return {"": kl_against_size(result.frame)}
-
-    def check(self, result: Result, findings: Findings) -> None:
-        checks.check(result, findings)

@@ -1,16 +1,17 @@
 """Figure 3."""
 
-import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from tnexp.plots.style import LOWEST_KL, curves, kl_axis, legend, panels
+from tnexp.runner.results import Result
 
 # Each shape's title, and where the paper's parameter axis ends.
 _SHAPES = {"matrix20": ("20 × 20 matrix", 800), "binary8": ("8 binary variables", 3000)}
 
 
-def kl_against_size(frame: pd.DataFrame) -> Figure:
+def figures(result: Result) -> dict[str, Figure]:
+    frame = result.frame
     views = [(shape, x) for shape in frame["shape"].unique() for x in ("rank", "n_params")]
     figure, grid = panels([_SHAPES[shape][0] for shape, _ in views], 4, (2.9, 3.3))
     for (shape, x), axes in zip(views, grid, strict=True):
@@ -33,4 +34,4 @@ def kl_against_size(frame: pd.DataFrame) -> Figure:
             axes.xaxis.set_major_locator(MaxNLocator(4))
     grid[0].set_ylabel("Mean KL divergence (nats)")
     legend(figure)
-    return figure
+    return {"": figure}

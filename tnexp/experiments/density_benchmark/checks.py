@@ -4,6 +4,7 @@ import pandas as pd
 
 from tnexp.experiments.checks import Findings
 from tnexp.experiments.published import numbers
+from tnexp.runner.results import Result
 
 # On these two, the published MPS values are close to the best of any model, and 0.2% is allowed.
 _SLACK = {"nltcs": 0.002, "dna": 0.002}
@@ -17,8 +18,8 @@ def beside_published(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.join(lowest, on="dataset")
 
 
-def check(frame: pd.DataFrame, findings: Findings) -> None:
-    chosen = frame.sort_values("valid_nll").drop_duplicates("dataset").sort_index()
+def check(result: Result, findings: Findings) -> None:
+    chosen = result.frame.sort_values("valid_nll").drop_duplicates("dataset").sort_index()
     for row in beside_published(chosen).dropna(subset="mps").itertuples():
         gap = row.test_nll / row.tractable - 1
         findings.judge(

@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
@@ -11,28 +11,21 @@ from pydantic import Field
 from tnexp.data.benchmarks import density_benchmark
 from tnexp.data.codebook import Codebook
 from tnexp.data.rows import Rows
-from tnexp.estimators.validated import FitOptions
 from tnexp.experiments.base import Experiment, Labels, Plan
-from tnexp.experiments.checks import Findings
 from tnexp.experiments.density_benchmark import checks
 from tnexp.experiments.holdout.work import Split, select_and_fit
-from tnexp.experiments.ladder import compile_kernels
-from tnexp.experiments.on_tables import TABLE_MODELS
-from tnexp.experiments.published import numbers
+from tnexp.fitting.settings import FitOptions
+from tnexp.models.families import TABLE_FAMILIES
 from tnexp.runner.cells import Cell
-from tnexp.runner.config import Names, Ranks, one_of
-from tnexp.runner.results import Result
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from tnexp.runner.config import Names, Sizes, one_of
 
 
 class DensityBenchmark(Experiment):
     """Without `models` or `ranks`, validation chooses; each one listed gets a row of its own."""
 
     datasets: Names
-    models: Annotated[Names, one_of("model", TABLE_MODELS)] | None = None
-    ranks: Ranks | None = None
+    models: Annotated[Names, one_of("model", TABLE_FAMILIES)] | None = None
+    ranks: Sizes | None = None
     effort: Annotated[float, Field(gt=0)] = 1.0
 
     def _choices(self) -> list[Labels]:
@@ -62,21 +55,10 @@ class DensityBenchmark(Experiment):
                 plan.cells.append(Cell(place, work, [digest, self.effort], self.seed))
         return plan
 
-    def warm_up(self) -> None:
-        compile_kernels()
-
     def summary(self, frame: pd.DataFrame) -> pd.DataFrame:
         names = {"test_nll": "test NLL", "mps": "lowest listed MPS", "tractable": "lowest listed"}
         table = checks.beside_published(frame).set_index("dataset")[["model", "rank", *names]]
         return table.rename(columns=names).rename_axis(index=None)
-
-    def figures(self, result: Result) -> dict[str, "Figure"]:
-        from tnexp.experiments.density_benchmark.plot import test_nll_beside_published
-
-        return {"": test_nll_beside_published(result.frame, numbers("published_debd"))}
-
-    def check(self, result: Result, findings: Findings) -> None:
-        checks.check(result.frame, findings)
 
 
 def _split(arrays: list[np.ndarray]) -> Split:

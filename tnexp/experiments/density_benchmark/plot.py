@@ -1,14 +1,16 @@
 """Test NLL on the density-estimation benchmarks, beside published values."""
 
-import pandas as pd
 from matplotlib.figure import Figure
 
+from tnexp.experiments.published import numbers
 from tnexp.plots.style import panels, plain
+from tnexp.runner.results import Result
 
 _COLOURS = {"ours": "#d62728", "mps": "#f59a1b", "tractable": "0.35"}
 
 
-def test_nll_beside_published(frame: pd.DataFrame, published: pd.DataFrame) -> Figure:
+def figures(result: Result) -> dict[str, Figure]:
+    frame, published = result.frame, numbers("published_debd")
     groups = list(frame.groupby("dataset", sort=False))
     figure, grid = panels([plain(name) for name, _ in groups], size=(4.4, 2.7))
     for (name, rows), axes in zip(groups, grid, strict=True):
@@ -25,4 +27,4 @@ def test_nll_beside_published(frame: pd.DataFrame, published: pd.DataFrame) -> F
             label.set_fontweight("bold" if kind == "ours" else "normal")
         axes.locator_params("x", integer=False, nbins=4)
         axes.set_xlabel("Test NLL (nats per row)")
-    return figure
+    return {"": figure}

@@ -1,7 +1,7 @@
 """The settings, and the cells that follow from them."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import pandas as pd
 from pydantic import Field
@@ -9,29 +9,23 @@ from pydantic import Field
 from tnexp.data.splits import deal, observations, weighted
 from tnexp.data.table import Table
 from tnexp.errors import InputError
-from tnexp.estimators.network import NETWORKS
 from tnexp.experiments.base import Labels, Plan
-from tnexp.experiments.checks import Findings
 from tnexp.experiments.holdout import checks
-from tnexp.experiments.holdout.work import Split, list_orders, tune_chain, tune_network
+from tnexp.experiments.holdout.work import Split, list_chains, tune_chain, tune_graph
 from tnexp.experiments.ladder import Ranked
-from tnexp.experiments.on_tables import TABLE_MODELS, OnTables
+from tnexp.experiments.on_tables import OnTables
+from tnexp.fitting.policy import TUNING_SECONDS, require_room, step_cost
+from tnexp.models.bayesnet import GRAPHS
+from tnexp.models.families import TABLE_FAMILIES
 from tnexp.runner.cells import Cell, generator
 from tnexp.runner.config import Indices, Names, one_of
-from tnexp.runner.results import Result
-from tnexp.training.model import require_room
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 SHARES = (0.64, 0.16, 0.2)  # training, validation, test
 FEWEST_ROWS = 10
-# The estimated CPU seconds after which a cell tries no further smoothing.
-_BUDGET = 4.0
 
 
 class Holdout(OnTables, Ranked):
-    models: Annotated[Names, one_of("model", [*TABLE_MODELS, *NETWORKS])]
+    models: Annotated[Names, one_of("model", [*TABLE_FAMILIES, *GRAPHS])]
     splits: Indices = [0]
     split_seed: Annotated[int, Field(ge=0)] = 0
     effort: Annotated[float, Field(gt=0)] = 1.0
@@ -50,7 +44,7 @@ class Holdout(OnTables, Ranked):
         return Split(train, valid, test, table.codebook)
 
     def add_table(self, plan: Plan, name: str, table: Table) -> None:
-        models, budget = self.chain_models(self.ranks), _BUDGET * self.effort
+        models, budget = self.chain_models(self.ranks), TUNING_SECONDS * self.effort
         require_room(models, table.rows)
         for number in self.splits:
             split, place = self.split(table, number), f"{name}/split {number}"
@@ -58,27 +52,19 @@ class Holdout(OnTables, Ranked):
                 plan.allow_held_out(name, measure, rows)
             identity = [plan.data[name], self.split_seed, SHARES]
             cell = partial(Cell, identity=identity, seed=self.seed)
-            orders = cell(f"{place}/orders", partial(list_orders, split), cost=0.01)
+            orders = cell(f"{place}/orders", partial(list_chains, split), cost=0.01)
             for model in models:
                 work = partial(tune_chain, split, model, budget)
-                cost = 400 * model.step_cost(split.train)
+                cost = 400 * step_cost(model, split.train)
                 plan.cells.append(
                     Cell(f"{place}/{model}", work, budget, self.seed, [orders], cost=cost)
                 )
-            for network in (network for network in NETWORKS if network in self.models):
+            for network in (network for network in GRAPHS if network in self.models):
                 plan.cells.append(
-                    cell(f"{place}/{network}", partial(tune_network, split, network), cost=0.3)
+                    cell(f"{place}/{network}", partial(tune_graph, split, network), cost=0.3)
                 )
 
     def summary(self, frame: pd.DataFrame) -> pd.DataFrame:
         chosen = checks.chosen_by_validation(frame)
         table = chosen.pivot_table("test_nll", "dataset", "model", sort=False)
         return table.rename_axis(index=None, columns="test NLL at the rank that validates best")
-
-    def figures(self, result: Result) -> dict[str, "Figure"]:
-        from tnexp.experiments.holdout.plot import side_by_side
-
-        return {"": side_by_side(result.frame)}
-
-    def check(self, result: Result, findings: Findings) -> None:
-        checks.check(result, findings)

@@ -1,23 +1,27 @@
 """Fits to training rows, tuned on validation rows, and scored once on test rows."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tnexp.api import model_file
+from tnexp.api.labelled import Labelled, LabelledBayesNet, LabelledMixture
 from tnexp.data.codebook import Codebook
 from tnexp.data.rows import Rows
-from tnexp.estimators.dependence import chow_liu
-from tnexp.estimators.network import Network
-from tnexp.estimators.ordering import candidate_orders
-from tnexp.estimators.selection import Fold, Recipe, Tuner
-from tnexp.estimators.structure import best_graph
-from tnexp.estimators.validated import FitOptions, fit_validated
-from tnexp.models.labelled import LabelledChain
+from tnexp.fitting.selection import Fold, Tuner
+from tnexp.fitting.settings import FitOptions
+from tnexp.fitting.smoothed import STARTS, Recipe
+from tnexp.fitting.spec import Spec
+from tnexp.fitting.validated import fit_validated
+from tnexp.models.bayesnet import BayesNet
+from tnexp.models.mixture import Mixture
+from tnexp.models.topology import Topology
 from tnexp.runner.cells import Outcome
-from tnexp.training.model import Model
-from tnexp.training.smoothed import STARTS
+from tnexp.structure.dependence import chow_liu
+from tnexp.structure.graphs import best_graph
+from tnexp.structure.orders import candidate_chains
 
 _PSEUDO_COUNTS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 
@@ -40,68 +44,55 @@ def standard_error(values: np.ndarray, rows: Rows) -> float:
     return float(np.sqrt(variance / max(rows.total - 1, 1)))
 
 
-def scorer(saved: bytes, codebook: Codebook) -> Callable[[Rows], np.ndarray]:
-    """The log-probabilities that a saved chain gives to rows in the order of `codebook`."""
-    model = LabelledChain.load(saved)
-    places = {name: k for k, name in enumerate(codebook.names)}
-    order = [places[name] for name in model.codebook.names]
-    return lambda rows: model.chain.log_prob(rows.codes[:, order])
-
-
-def scored(
-    split: Split, saved: bytes, log_prob: Callable[[Rows], np.ndarray], **facts: Any
-) -> Outcome:
-    logs = log_prob(split.test)
-    row = {
-        "nll": split.train.nll(log_prob(split.train)),
-        "valid_nll": split.valid.nll(log_prob(split.valid)),
-        "test_nll": split.test.nll(logs),
-        "test_se": standard_error(logs, split.test),
-    }
+def scored(split: Split, model: Labelled, /, **facts: Any) -> Outcome:
+    """The model file, and every NLL as recomputed from it."""
+    density = model_file.load(saved := model_file.dump(model), type(model)).density
+    logs = {measure: density.log_prob(rows.codes) for measure, rows in split.by_measure().items()}
+    row = {measure: rows.nll(logs[measure]) for measure, rows in split.by_measure().items()}
+    row |= {"test_se": standard_error(logs["test_nll"], split.test), "n_params": density.n_params}
+    if isinstance(model, LabelledMixture):
+        row["reordered"] = model.order != sorted(model.order)
     return Outcome(row | facts, saved)
 
 
-def list_orders(split: Split, _parents: Sequence[bytes], rng: np.random.Generator) -> Outcome:
+def list_chains(split: Split, _parents: Sequence[bytes], rng: np.random.Generator) -> Outcome:
     """The column orders among which each chain of a split picks. No model has a say in them."""
-    return Outcome({}, json.dumps(candidate_orders(split.train, rng)).encode(), is_model=False)
+    orders = [chain.columns for chain in candidate_chains(split.train, rng)]
+    return Outcome({}, json.dumps(orders).encode(), is_model=False)
 
 
 def tune_chain(
-    split: Split, model: Model, budget: float, parents: Sequence[bytes], rng: np.random.Generator
+    split: Split, spec: Spec, budget: float, parents: Sequence[bytes], rng: np.random.Generator
 ) -> Outcome:
     """Every model tries every order, whatever that costs; `budget` is for its other choices."""
-    orders = list(map(tuple, json.loads(parents[0])))
+    chains = list(map(Topology.path, json.loads(parents[0])))
     fold, seed = Fold(split.train, split.valid), int(rng.integers(2**63))
-    tuner = Tuner(Recipe(model, orders[0]), [fold], np.inf, False, seed)
-    tuner.among("order", orders)
+    tuner = Tuner(Recipe(spec, chains[0]), [fold], np.inf, False, seed)
+    tuner.among("topology", chains)
     tuner.left = budget - tuner.best.cost
-    if model.family.nonnegative:
+    if spec.family.nonnegative:
         tuner.among("start", STARTS)
     tuner.smoothing()
-    recipe, _, stage, chain, _, status = tuner.best
-    facts = {"smoothing": recipe.smoothing, "start": recipe.start, "stage": stage}
-    saved = LabelledChain(chain, split.codebook.reordered(recipe.order), facts).to_bytes()
-    return scored(
-        split, saved, scorer(saved, split.codebook), n_params=chain.n_params, status=status,
-        smoothing=recipe.smoothing, reordered=recipe.order != orders[0],
-    )  # fmt: skip
+    recipe, _, checkpoint, network, _, status = tuner.best
+    facts = {"smoothing": recipe.smoothing, "start": recipe.start, "checkpoint": checkpoint}
+    model = LabelledMixture(Mixture.of(network), split.codebook, facts)
+    return scored(split, model, status=status, smoothing=recipe.smoothing)
 
 
 def select_and_fit(
     split: Split, options: FitOptions, _parents: Sequence[bytes], rng: np.random.Generator
 ) -> Outcome:
     """What `tnexp fit` does, with the split's validation rows, fitted to its training rows."""
-    chain, order, facts = fit_validated(split.train, [Fold(split.train, split.valid)], options, rng)
-    saved = LabelledChain(chain, split.codebook.reordered(order), facts).to_bytes()
+    mixture, facts = fit_validated(split.train, [Fold(split.train, split.valid)], options, rng)
+    family, size = mixture.members[0].family, mixture.members[0].purification
     return scored(
-        split, saved, scorer(saved, split.codebook),
-        model=chain.family.name, rank=chain.rank, members=chain.members,
-        purification=chain.purification if chain.family.purified else None,
-        reordered=list(order) != sorted(order), n_params=chain.n_params, status=facts["status"],
+        split, LabelledMixture(mixture, split.codebook, facts), model=family.name,
+        rank=mixture.rank, members=len(mixture.members), status=facts["status"],
+        purification=size if family.purified else None,
     )  # fmt: skip
 
 
-def tune_network(
+def tune_graph(
     split: Split, name: str, _parents: Sequence[bytes], _rng: np.random.Generator
 ) -> Outcome:
     train, valid = split.train, split.valid
@@ -110,11 +101,8 @@ def tune_network(
     else:
         graph = chow_liu(train) if name == "chow_liu" else [()] * len(train.sizes)
         status = "exact" + ", on available cases" * train.has_gaps
-    networks = {count: Network.fit(train, graph, count) for count in _PSEUDO_COUNTS}
-    best = min(networks, key=lambda count: valid.nll(networks[count].log_prob(valid.codes)))
-    saved = networks[best].to_bytes(name, split.codebook)
-    network = Network.load(saved)[0]
+    fits = {count: BayesNet.fit(train, graph, count) for count in _PSEUDO_COUNTS}
+    best = min(fits, key=lambda count: valid.nll(fits[count].log_prob(valid.codes)))
     return scored(
-        split, saved, lambda rows: network.log_prob(rows.codes),
-        n_params=network.n_params, status=status, smoothing=best,
-    )  # fmt: skip
+        split, LabelledBayesNet(fits[best], split.codebook, name), status=status, smoothing=best
+    )

@@ -1,15 +1,19 @@
 """Holding errors against what is known to be possible on the two named sets."""
 
-import pandas as pd
-
 from tnexp.experiments.checks import Findings
+from tnexp.runner.results import Result
 
 # No published model errs less than the first. From `_RANK` on, a published MPS meets the second.
 _KNOWN, _RANK = {"mnist": (0.001, 0.02), "fashion-mnist": (0.03, 0.12)}, 20
 
 
-def check(frame: pd.DataFrame, findings: Findings, held_out: str) -> None:
-    for row in frame.sort_values("rank").itertuples():
+def held_out_name(validation: int) -> str:
+    return "validation" if validation else "test"
+
+
+def check(result: Result, findings: Findings) -> None:
+    held_out = held_out_name(result.meta["settings"]["validation"])
+    for row in result.frame.sort_values("rank").itertuples():
         least, most = _KNOWN.get(row.dataset, (0, 1))
         most = most if row.rank >= _RANK else 1
         findings.judge(

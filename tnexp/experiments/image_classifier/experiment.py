@@ -3,7 +3,7 @@
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
@@ -11,25 +11,19 @@ from pydantic import Field, field_validator
 
 from tnexp.data.benchmarks import labelled_images
 from tnexp.errors import InputError
-from tnexp.estimators.classifying import ClassifierOptions
 from tnexp.experiments.base import Experiment, Labels, Plan
-from tnexp.experiments.checks import Findings
 from tnexp.experiments.image_classifier import checks
 from tnexp.experiments.image_classifier.work import fit_image_classifier
-from tnexp.experiments.published import numbers
 from tnexp.runner.cells import Cell
-from tnexp.runner.config import Names, Ranks
-from tnexp.runner.results import Result
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from tnexp.runner.config import Names, Sizes
+from tnexp.supervised.training import ClassifierOptions
 
 
 class ImageClassifier(Experiment):
     """With `validation`, that many of the last training images stand in for the test images."""
 
     datasets: Names
-    ranks: Ranks
+    ranks: Sizes
     pool: Annotated[int, Field(ge=1)] = 2
     shifts: bool = False
     validation: Annotated[int, Field(ge=0)] = 0
@@ -40,10 +34,6 @@ class ImageClassifier(Experiment):
     def _hold_a_linear_model(cls, ranks: list[int]) -> list[int]:
         ClassifierOptions(rank=min(ranks))
         return ranks
-
-    @property
-    def _held_out(self) -> str:
-        return "validation" if self.validation else "test"
 
     def grid(self) -> list[Labels]:
         """The slowest first, so that the workers finish together."""
@@ -74,17 +64,11 @@ class ImageClassifier(Experiment):
                 )
         return plan
 
+    def warm_up(self) -> None:
+        """It does not use the kernel."""
+
     def summary(self, frame: pd.DataFrame) -> pd.DataFrame:
         table = frame.set_index(["dataset", "rank"]).sort_index()
         errors = table[["train_error", "test_error"]].map("{:.2%}".format)
-        errors.columns = ["training error", f"{self._held_out} error"]
+        errors.columns = ["training error", f"{checks.held_out_name(self.validation)} error"]
         return errors.join(table["seconds"].round().astype(int))
-
-    def figures(self, result: Result) -> dict[str, "Figure"]:
-        from tnexp.experiments.image_classifier.plot import classifier_figure
-
-        published = numbers("published_images").query("measure == 'test_error'")
-        return {"": classifier_figure(result.frame, published, self._held_out)}
-
-    def check(self, result: Result, findings: Findings) -> None:
-        checks.check(result.frame, findings, self._held_out)

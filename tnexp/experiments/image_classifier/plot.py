@@ -4,11 +4,16 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from tnexp.experiments.image_classifier.checks import held_out_name
+from tnexp.experiments.published import numbers
 from tnexp.plots.style import draw_bonds, plain, rank_axis
+from tnexp.runner.results import Result
 
 
-def classifier_figure(frame: pd.DataFrame, published: pd.DataFrame, held_out: str) -> Figure:
-    groups = list(frame.groupby("dataset", sort=False))
+def figures(result: Result) -> dict[str, Figure]:
+    published = numbers("published_images").query("measure == 'test_error'")
+    held_out = held_out_name(result.meta["settings"]["validation"])
+    groups = list(result.frame.groupby("dataset", sort=False))
     figure = Figure(figsize=(10, 3.6 * len(groups)))
     for (errors, bonds), (name, rows) in zip(
         figure.subplots(len(groups), 2, squeeze=False), groups, strict=True
@@ -31,4 +36,4 @@ def classifier_figure(frame: pd.DataFrame, published: pd.DataFrame, held_out: st
         rank_axis(errors, pd.concat([rows["rank"], known["rank"].dropna()]))
         errors.legend(fontsize=8)
         draw_bonds(bonds, rows)
-    return figure
+    return {"": figure}

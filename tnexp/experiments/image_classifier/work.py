@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tnexp.estimators.classifying import ClassifierOptions, fit_classifier
-from tnexp.models.classifier import ChainClassifier
+from tnexp.api import model_file
 from tnexp.runner.cells import Outcome
+from tnexp.supervised.chain import ChainClassifier
+from tnexp.supervised.training import ClassifierOptions, fit_classifier
 
 
 def pooled(images: np.ndarray, pool: int, down: int = 0, right: int = 0) -> np.ndarray:
@@ -28,8 +29,8 @@ def fit_image_classifier(
     train, labels, test, test_labels = arrays
     moves = [(a, b) for a in (0, -1, 1) for b in (0, -1, 1)] if shifts else [(0, 0)]
     raw = np.concatenate([pooled(train, pool, *move) for move in moves])
-    saved = fit_classifier(raw, np.tile(labels, len(moves)), options, rng).to_bytes()
-    model = ChainClassifier.load(saved)
+    saved = model_file.dump(fit_classifier(raw, np.tile(labels, len(moves)), options, rng))
+    model = model_file.load(saved, ChainClassifier)
     row = {
         "train_error": float(np.mean(model.predict(raw[: len(train)]) != labels)),
         "test_error": float(np.mean(model.predict(pooled(test, pool)) != test_labels)),

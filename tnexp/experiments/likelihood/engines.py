@@ -7,18 +7,19 @@ from typing import TypeVar
 
 import numpy as np
 
+from tnexp.api.labelled import LabelledBayesNet
 from tnexp.data.table import Table
-from tnexp.estimators import pomegranate
-from tnexp.estimators.network import Network
-from tnexp.estimators.structure import best_graph
-from tnexp.experiments.likelihood.work import chain_outcome, network_outcome
+from tnexp.experiments.likelihood import pomegranate
+from tnexp.experiments.likelihood.work import chain_outcome, outcome
+from tnexp.fitting import moves
+from tnexp.fitting.spec import Spec
+from tnexp.models.bayesnet import BayesNet
 from tnexp.models.hmm import chain_of_hmm, hmm_of_chain
+from tnexp.optimise.em import em
+from tnexp.optimise.objectives import NLL
+from tnexp.optimise.protocols import Fit
 from tnexp.runner.cells import Outcome
-from tnexp.training import moves
-from tnexp.training.em import em_steps
-from tnexp.training.fit import BUDGET, Fit
-from tnexp.training.model import Model
-from tnexp.training.target import Target
+from tnexp.structure.graphs import best_graph
 
 T = TypeVar("T")
 
@@ -29,28 +30,23 @@ def _timed(job: Callable[[], T]) -> tuple[T, float]:
     return job(), time.thread_time() - start
 
 
-def _beside(outcome: Outcome, seconds: float, our_nll: float, our_seconds: float) -> Outcome:
+def _beside(theirs: Outcome, seconds: float, our_nll: float, our_seconds: float) -> Outcome:
     ours = {"engine_seconds": seconds, "tnexp_nll": our_nll, "tnexp_seconds": our_seconds}
-    return outcome._replace(row=outcome.row | ours)
+    return theirs._replace(row=theirs.row | ours)
 
 
 def hmm_by_both(
-    table: Table, model: Model, steps: int, _parents: Sequence[bytes], rng: np.random.Generator
+    table: Table, model: Spec, steps: int, _parents: Sequence[bytes], rng: np.random.Generator
 ) -> Outcome:
     """The same number of plain Baum-Welch steps from the same random start."""
-    rows, target = table.rows, Target(table.rows)
-    bonds = [1, *[model.rank] * (len(rows.sizes) - 1), 1]
-    start = moves.random_chain(model.family, target, bonds, 1, rng)
-    tables = hmm_of_chain(start)
-    next(em_steps(start, target))  # loading code is not part of either time
+    rows, objective = table.rows, NLL(table.rows)
+    start = moves.random_start(model.blank(rows.sizes, trimmed=False), objective, rng)
+    their_steps = pomegranate.baum_welch_steps(hmm_of_chain(start), rows)
+    next(em(start, objective))  # loading code is not part of either time
     pomegranate.load()
-    theirs, seconds = _timed(
-        lambda: next(islice(pomegranate.baum_welch_steps(tables, rows), steps - 1, None))
-    )
-    (_, nll), our_seconds = _timed(lambda: next(islice(em_steps(start, Target(rows)), steps, None)))
-    return _beside(
-        chain_outcome(Fit(chain_of_hmm(theirs), np.nan, BUDGET), table), seconds, nll, our_seconds
-    )
+    theirs, seconds = _timed(lambda: next(islice(their_steps, steps - 1, None)))
+    ours, our_seconds = _timed(lambda: next(islice(em(start, NLL(rows), False), steps, None)))
+    return _beside(chain_outcome(Fit(chain_of_hmm(theirs)), table), seconds, ours.loss, our_seconds)
 
 
 def network_by_both(table: Table, _parents: Sequence[bytes], _rng: np.random.Generator) -> Outcome:
@@ -59,10 +55,6 @@ def network_by_both(table: Table, _parents: Sequence[bytes], _rng: np.random.Gen
     graph, status = best_graph(rows)
     pomegranate.load()
     theirs, seconds = _timed(lambda: pomegranate.fit_network(rows, graph))
-    ours, our_seconds = _timed(lambda: Network.fit(rows, graph))
-    return _beside(
-        network_outcome(theirs, table, status),
-        seconds,
-        rows.nll(ours.log_prob(rows.codes)),
-        our_seconds,
-    )
+    ours, our_seconds = _timed(lambda: BayesNet.fit(rows, graph))
+    scored = outcome(LabelledBayesNet(theirs, table.codebook), table, status)
+    return _beside(scored, seconds, rows.nll(ours.log_prob(rows.codes)), our_seconds)

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from functools import partial
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import pandas as pd
 from pydantic import model_validator
@@ -11,26 +11,22 @@ from pydantic import model_validator
 from tnexp.data.table import Table
 from tnexp.errors import InputError, needs_extra
 from tnexp.experiments.base import Labels, Plan
-from tnexp.experiments.checks import Findings
 from tnexp.experiments.ladder import Ladder
-from tnexp.experiments.likelihood import checks, engines, work
-from tnexp.experiments.on_tables import TABLE_MODELS, OnTables
+from tnexp.experiments.likelihood import engines, work
+from tnexp.experiments.on_tables import OnTables
+from tnexp.fitting.policy import require_room, step_cost
+from tnexp.fitting.settings import PaperTraining
+from tnexp.models.families import TABLE_FAMILIES
+from tnexp.optimise.objectives import NLL
 from tnexp.runner.cells import Cell
 from tnexp.runner.config import Names, one_of
-from tnexp.runner.results import Result
-from tnexp.training.model import require_room
-from tnexp.training.protocol import Protocol
-from tnexp.training.target import Target
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 class Likelihood(OnTables, Ladder):
-    models: Annotated[Names, one_of("model", [*TABLE_MODELS, "bayesnet"])]
+    models: Annotated[Names, one_of("model", [*TABLE_FAMILIES, "bayesnet"])]
     trainer: Literal["search", "sgd"] = "search"
     engine: Literal["tnexp", "pomegranate"] = "tnexp"
-    protocol: Protocol = Protocol()
+    protocol: PaperTraining = PaperTraining()
     expect: list[Literal["paper", "every point", "near paper", "reference"]] = []
 
     @model_validator(mode="after")
@@ -63,13 +59,13 @@ class Likelihood(OnTables, Ladder):
             batch, how = table.rows.take(slice(self.protocol.batch)), asdict(self.protocol)
             for model in models:
                 job = partial(work.train_as_in_paper, table, model, self.protocol)
-                cost = 1 + 1e5 * model.step_cost(batch) * (model.name != "hmm")
+                cost = 1 + 1e5 * step_cost(model, batch) * (not model.family.factored)
                 plan.cells.append(cell(f"{name}/{model}", job, [data, how], cost=cost))
         else:
             search = partial(partial, work.search_chain, table)
-            found = self.climb(name, data, Target(table.rows), models, search)
+            found = self.climb(name, data, NLL(table.rows), models, search)
             plan.cells += [found[model] for model in models]
-        network = engines.network_by_both if self.engine == "pomegranate" else work.search_network
+        network = engines.network_by_both if self.engine == "pomegranate" else work.search_graph
         if "bayesnet" in self.models:
             plan.cells.append(cell(f"{name}/bayesnet", partial(network, table), identity, cost=0.5))
 
@@ -87,14 +83,3 @@ class Likelihood(OnTables, Ladder):
             return table.rename_axis(index=[None, None], columns=f"NLL{rank}")
         table = top.pivot_table("nll", "dataset", "model", aggfunc="min", sort=False)
         return table.rename_axis(index=None, columns=f"NLL{rank}")
-
-    def figures(self, result: Result) -> dict[str, "Figure"]:
-        from tnexp.experiments.likelihood.plot import beside_paper, nll_against_rank
-
-        figures, shared = {"": nll_against_rank(result.frame)}, checks.paper_rows(result)
-        if (self.expect or self.trainer == "sgd") and shared["rank"].notna().any():
-            figures["_vs_paper"] = beside_paper(shared)
-        return figures
-
-    def check(self, result: Result, findings: Findings) -> None:
-        checks.check(result, findings)

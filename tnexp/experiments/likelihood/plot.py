@@ -5,9 +5,19 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from tnexp.experiments.likelihood.checks import paper_rows
 from tnexp.plots.style import curves, dataset_title, draw_models, legend, panels
+from tnexp.runner.results import Result
 
 _PAPER: dict[str, Any] = {"linestyle": ":", "markerfacecolor": "white"}
+
+
+def figures(result: Result) -> dict[str, Figure]:
+    found, shared = {"": nll_against_rank(result.frame)}, paper_rows(result)
+    settings = result.meta["settings"]
+    if (settings["expect"] or settings["trainer"] == "sgd") and shared["rank"].notna().any():
+        found["_vs_paper"] = beside_paper(shared)
+    return found
 
 
 def nll_against_rank(frame: pd.DataFrame) -> Figure:
@@ -41,12 +51,7 @@ def beside_paper(rows: pd.DataFrame) -> Figure:
             ranks = curve["rank"].to_numpy(int)
             unnamed: dict[str, Any] = {**style, "label": None}
             whole.plot(ranks, curve["nll"], **style)
-            whole.plot(
-                ranks,
-                curve["paper"],
-                **{**unnamed, **_PAPER},
-                zorder=1.9,
-            )
+            whole.plot(ranks, curve["paper"], **{**unnamed, **_PAPER}, zorder=1.9)
             below.plot(ranks, curve["nll"] - curve["paper"], **unnamed, markersize=3)
         whole.tick_params(labelbottom=False)
         below.set_xlabel("Rank")

@@ -4,57 +4,51 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tnexp.data.rows import Rows
+from tnexp.api import model_file
+from tnexp.api.labelled import Labelled, LabelledBayesNet, LabelledMixture
 from tnexp.data.table import Table
 from tnexp.errors import RunError
-from tnexp.estimators.network import Network
-from tnexp.estimators.structure import best_graph
-from tnexp.models.labelled import LabelledChain
+from tnexp.fitting.paper import fit_as_in_paper
+from tnexp.fitting.search import search
+from tnexp.fitting.settings import Budget, PaperTraining
+from tnexp.fitting.spec import Spec
+from tnexp.models.bayesnet import BayesNet
+from tnexp.models.mixture import Mixture
+from tnexp.optimise.objectives import NLL
+from tnexp.optimise.protocols import Fit
 from tnexp.runner.cells import Outcome
-from tnexp.training.fit import Fit
-from tnexp.training.model import Model
-from tnexp.training.protocol import Protocol, fit_as_in_paper
-from tnexp.training.search import Budget, search
-from tnexp.training.target import Target
+from tnexp.structure.graphs import best_graph
 
 
-def _outcome(saved: bytes, logs: np.ndarray, rows: Rows, n_params: int, status: str) -> Outcome:
-    nll = rows.nll(logs)
-    if not np.isfinite(nll):
+def outcome(model: Labelled, table: Table, status: str) -> Outcome:
+    """The model file, and the NLL as recomputed from it: no optimiser scores itself."""
+    density = model_file.load(saved := model_file.dump(model), type(model)).density
+    if not np.isfinite(nll := table.rows.nll(density.log_prob(table.rows.codes))):
         raise RunError("the fitted model gives a training row probability 0")
-    return Outcome({"nll": nll, "n_params": n_params, "status": status}, saved)
+    return Outcome({"nll": nll, "n_params": density.n_params, "status": status}, saved)
 
 
 def chain_outcome(fit: Fit, table: Table) -> Outcome:
-    """The model file, and the NLL as recomputed from it: no optimiser scores itself."""
-    saved = LabelledChain(fit.chain, table.codebook).to_bytes()
-    chain = LabelledChain.load(saved).chain
-    return _outcome(saved, chain.log_prob(table.rows.codes), table.rows, chain.n_params, fit.status)
-
-
-def network_outcome(network: Network, table: Table, status: str) -> Outcome:
-    saved = network.to_bytes("bayesnet", table.codebook)
-    logs = Network.load(saved)[0].log_prob(table.rows.codes)
-    return _outcome(saved, logs, table.rows, network.n_params, status)
+    return outcome(LabelledMixture(Mixture.of(fit.network), table.codebook), table, fit.status)
 
 
 def search_chain(
-    table: Table, model: Model, budget: Budget, parents: Sequence[bytes], rng: np.random.Generator
+    table: Table, spec: Spec, budget: Budget, parents: Sequence[bytes], rng: np.random.Generator
 ) -> Outcome:
-    chains = [LabelledChain.load(parent).chain for parent in parents]
-    return chain_outcome(search(model, Target(table.rows), chains, budget, rng), table)
+    chains = [model_file.load(parent, LabelledMixture).density.as_chain() for parent in parents]
+    return chain_outcome(search(spec, NLL(table.rows), chains, budget, rng), table)
 
 
-def search_network(table: Table, _parents: Sequence[bytes], _rng: np.random.Generator) -> Outcome:
+def search_graph(table: Table, _parents: Sequence[bytes], _rng: np.random.Generator) -> Outcome:
     graph, status = best_graph(table.rows)
-    return network_outcome(Network.fit(table.rows, graph), table, status)
+    return outcome(LabelledBayesNet(BayesNet.fit(table.rows, graph), table.codebook), table, status)
 
 
 def train_as_in_paper(
     table: Table,
-    model: Model,
-    protocol: Protocol,
+    spec: Spec,
+    how: PaperTraining,
     _parents: Sequence[bytes],
     rng: np.random.Generator,
 ) -> Outcome:
-    return chain_outcome(fit_as_in_paper(model, Target(table.rows), protocol, rng), table)
+    return chain_outcome(fit_as_in_paper(spec, NLL(table.rows), how, rng), table)

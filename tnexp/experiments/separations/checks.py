@@ -1,23 +1,23 @@
 """The constructions must be exact, and no fit may be exact below a proven bound."""
 
-import pandas as pd
-
 from tnexp.experiments.checks import Findings, order_faults
 from tnexp.experiments.compression.work import CONSTRUCTED
-from tnexp.training.target import EXACT
+from tnexp.optimise.objectives import EXACT_KL
+from tnexp.runner.results import Result
 
 CAVEAT = (
     "The bounds concern exact representation: neither a failed fit nor a close one proves anything."
 )
-# The root of `prime_sum` is smooth, so a low rank may well come closer than `EXACT`. There, only
+# The root of `prime_sum` is smooth, so a low rank may well come closer than `EXACT_KL`. There, only
 # a KL far below where the optimiser stops contradicts the bound.
-_EXACT = {"prime_sum": 1e-20}
+_STRICTER = {"prime_sum": 1e-20}
 
 
-def check(frame: pd.DataFrame, findings: Findings) -> None:
+def check(result: Result, findings: Findings) -> None:
+    frame = result.frame
     built = frame["status"] == CONSTRUCTED
     below = frame["rank"] < frame["bound"].astype(float)
-    exact = frame["kl"] < frame["witness"].map(_EXACT).where(below).fillna(EXACT)
+    exact = frame["kl"] < frame["witness"].map(_STRICTER).where(below).fillna(EXACT_KL)
     for row in frame[built & ~exact].itertuples():
         findings.faults.append(
             f"{row.witness}/{row.size}/{row.model}: the construction has KL {row.kl:.3g}"

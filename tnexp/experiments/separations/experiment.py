@@ -4,34 +4,28 @@ import math
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 from pydantic import model_validator
 
 from tnexp.experiments.base import Labels, Plan
-from tnexp.experiments.checks import Findings
-from tnexp.experiments.compression.experiment import TENSOR_MODELS
 from tnexp.experiments.compression.work import search_tensor, verify_chain
 from tnexp.experiments.ladder import Ladder, model_labels
-from tnexp.experiments.separations import checks
 from tnexp.experiments.separations.witnesses import CHAINS, MATRICES, witness
-from tnexp.models.chain import Chain
+from tnexp.fitting.spec import Spec
+from tnexp.models.families import TENSOR_FAMILIES
+from tnexp.models.network import TensorNetwork
+from tnexp.optimise.objectives import EXACT_KL, KL
 from tnexp.runner.cells import Cell
-from tnexp.runner.config import Names, Ranks, one_of
-from tnexp.runner.results import Result
-from tnexp.training.model import Model
-from tnexp.training.target import EXACT, Target
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from tnexp.runner.config import Names, Sizes, one_of
 
 
 class Separations(Ladder):
     witnesses: Annotated[Names, one_of("witness", [*CHAINS, *MATRICES])]
-    sizes: Ranks
-    models: Annotated[Names, one_of("model", TENSOR_MODELS)]
+    sizes: Sizes
+    models: Annotated[Names, one_of("model", TENSOR_FAMILIES)]
 
     @model_validator(mode="after")
     def _is_feasible(self) -> "Separations":
@@ -41,7 +35,7 @@ class Separations(Ladder):
             raise ValueError("these witnesses have none of these models at these ranks")
         return self
 
-    def _cases(self) -> Iterator[tuple[str, int, dict[Model, Chain | None]]]:
+    def _cases(self) -> Iterator[tuple[str, int, dict[Spec, TensorNetwork | None]]]:
         """Each witness and size, with its models: those to fit, and those that are constructed."""
         for name in self.witnesses:
             for size in self.sizes if name in CHAINS else [len(MATRICES[name].tensor)]:
@@ -51,12 +45,12 @@ class Separations(Ladder):
                 ends |= {
                     chain.family.name: chain.rank for chain in exact if chain.family.name in ends
                 }
-                models: dict[Model, Chain | None] = {
+                models: dict[Spec, TensorNetwork | None] = {
                     m: None for m in self.chain_models(self.ranks) if m.rank < ends.get(m.name, 0)
                 }
                 for chain in exact:
                     if chain.family.name in self.models and chain.rank in self.ranks:
-                        models[Model(chain.family.name, chain.rank, chain.purification)] = chain
+                        models[Spec(chain.family.name, chain.rank, chain.purification)] = chain
                 yield name, size, models
 
     def grid(self) -> list[Labels]:
@@ -73,12 +67,12 @@ class Separations(Ladder):
         plan = Plan()
         for name, size, models in self._cases():
             tensor, place = witness(name, size).tensor, f"{name}/{size}"
-            target = Target.of_tensor(tensor)
+            objective = KL(tensor)
             fitted = [m for m, chain in models.items() if not chain]
-            data = plan.data[place] = target.rows.digest()
-            plan.allow_training(name, target.rows, "kl")
+            data = plan.data[place] = objective.rows.digest()
+            plan.allow_training(name, objective.rows, "kl")
             cells = self.climb(
-                place, data, target, fitted, partial(partial, search_tensor, tensor), place
+                place, data, objective, fitted, partial(partial, search_tensor, tensor), place
             )
             for model, chain in models.items():
                 if chain:
@@ -91,15 +85,7 @@ class Separations(Ladder):
         return plan
 
     def summary(self, frame: pd.DataFrame) -> pd.DataFrame:
-        solved = frame.assign(rank=frame["rank"].where(frame["kl"] < EXACT))
+        solved = frame.assign(rank=frame["rank"].where(frame["kl"] < EXACT_KL))
         table = solved.pivot_table("rank", ["witness", "size"], "model", aggfunc="min", sort=False)
         table = table.map(lambda rank: "-" if np.isnan(rank) else f"{rank:.0f}")
         return table.rename_axis(index=[None, None], columns="first rank with KL < 1e-13")
-
-    def figures(self, result: Result) -> dict[str, "Figure"]:
-        from tnexp.experiments.separations.plot import kl_against_rank
-
-        return {"": kl_against_rank(result.frame, checks.CAVEAT)}
-
-    def check(self, result: Result, findings: Findings) -> None:
-        checks.check(result.frame, findings)

@@ -4,12 +4,14 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from tnexp.experiments.compression.work import CONSTRUCTED
+from tnexp.experiments.separations.checks import CAVEAT
 from tnexp.experiments.separations.witnesses import CHAINS
 from tnexp.plots.style import LOWEST_KL, curves, kl_axis, legend, panels
+from tnexp.runner.results import Result
 
 
-def kl_against_rank(frame: pd.DataFrame, caveat: str) -> Figure:
-    cases = list(frame.groupby(["witness", "size"], sort=False))
+def figures(result: Result) -> dict[str, Figure]:
+    cases = list(result.frame.groupby(["witness", "size"], sort=False))
     titles = [
         f"{name}, N = {size}" if name in CHAINS else f"matrix {name}" for (name, size), _ in cases
     ]
@@ -28,6 +30,6 @@ def kl_against_rank(frame: pd.DataFrame, caveat: str) -> Figure:
         axes.set(ylim=(LOWEST_KL / 10, 3), xlabel="Rank", ylabel="KL (nats)" * (k % 6 == 0))
     grid[-1].plot([], [], "*", color="0.3", markersize=12, label="constructed")
     grid[-1].plot([], [], ":", color="0.3", label="proven bound")
-    figure.suptitle(caveat, style="italic", size=10, wrap=True)
+    figure.suptitle(CAVEAT, style="italic", size=10, wrap=True)
     legend(figure)
-    return figure
+    return {"": figure}

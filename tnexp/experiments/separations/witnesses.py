@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnexp.models.chain import Chain
 from tnexp.models.families import FAMILIES
+from tnexp.models.network import TensorNetwork
 
 
 class Witness(NamedTuple):
@@ -22,22 +22,21 @@ class Witness(NamedTuple):
     """
 
     tensor: np.ndarray
-    exact: Sequence[Chain]
+    exact: Sequence[TensorNetwork]
     bounds: dict[str, int | None]
 
 
 def _chain(
     name: str, left: Sequence[complex], matrices: Sequence[np.ndarray], right: Sequence[complex]
-) -> Chain:
+) -> TensorNetwork:
     """The chain left · M[x₁] ⋯ M[x_N] · right, from matrices with axes (symbol, left, right)."""
-    dtype = complex if FAMILIES[name].complex else float
-    cores = [np.array(m, dtype).transpose(1, 0, 2)[:, :, None] for m in matrices]
+    cores = [np.array(m).transpose(1, 0, 2)[:, :, None] for m in matrices]
     cores[0] = np.tensordot(np.array(left), cores[0], 1)[None]
     cores[-1] = (cores[-1] @ np.array(right))[..., None]
-    return Chain(FAMILIES[name], cores)
+    return TensorNetwork.of(FAMILIES[name], cores)
 
 
-def _adder(name: str, weights: Sequence[complex], constant: float) -> Chain:
+def _adder(name: str, weights: Sequence[complex], constant: float) -> TensorNetwork:
     """Rank 2, with product `constant` + Σ weight · bit."""
     return _chain(
         name, [1, 0], [np.array([np.eye(2), [[1, w], [0, 1]]]) for w in weights], [constant, 1]
@@ -100,14 +99,12 @@ def prime_modulus(bits: int) -> Witness:
     )
 
 
-def _pair(name: str, left: np.ndarray, right: np.ndarray) -> Chain:
+def _pair(name: str, left: np.ndarray, right: np.ndarray) -> TensorNetwork:
     """Two sites from `left` (symbol, bond) and `right` (bond, symbol[, purification])."""
-    dtype = complex if FAMILIES[name].complex else float
-    cores = [np.array(left, dtype)[None, :, None], np.atleast_3d(np.array(right, dtype))[..., None]]
-    return Chain(FAMILIES[name], cores)
+    return TensorNetwork.of(FAMILIES[name], [left[None, :, None], np.atleast_3d(right)[..., None]])
 
 
-def _factored(name: str, matrix: np.ndarray, rank: int) -> Chain:
+def _factored(name: str, matrix: np.ndarray, rank: int) -> TensorNetwork:
     left, values, right = np.linalg.svd(matrix)
     return _pair(name, left[:, :rank] * values[:rank], right[:rank])
 

@@ -1,1 +1,0 @@
-"""Whole fitting procedures, the graph baselines, and the scikit-learn estimators."""

@@ -1,0 +1,175 @@
+"""What one part of a network tells the rest: the basis of every posterior, condition and sample.
+
+A message is (row, term, bond): a few vectors for each row, scaled to a largest entry of 1. The
+terms are the labels of missing cells and the purification indices behind it. A linear family adds
+them up. A squared one keeps them apart, as amplitudes, and squares last: so a small probability is
+not lost beside large ones, as it is in a density matrix.
+
+A row is *impossible* if nothing is left of its message at the root. An entry counts as 0 only where
+it lies below the rounding error of the terms that cancel in it.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from tnexp.data.rows import MISSING
+from tnexp.models.families import Family
+from tnexp.models.topology import ROOT
+
+if TYPE_CHECKING:
+    from tnexp.models.network import TensorNetwork
+
+_ROUNDING = 16 * np.finfo(float).eps
+# Rows are taken in chunks whose messages hold about this many numbers.
+_CHUNK = 2**22
+
+
+def _fewer(family: Family, terms: np.ndarray) -> np.ndarray:
+    """The same message in one term, or if squared in no more terms than its bond has entries."""
+    if terms.shape[1] <= (terms.shape[2] if family.squared else 1):
+        return terms
+    return np.asarray(np.linalg.qr(terms, "r")) if family.squared else terms.sum(1, keepdims=True)
+
+
+def _scaled(message: np.ndarray, logs: np.ndarray) -> np.ndarray:
+    """The message with a largest entry of 1. The log of the factor taken out is added to `logs`."""
+    sizes = np.abs(message).max(axis=(1, 2))
+    logs += np.log(sizes, where=sizes > 0, out=np.full(len(sizes), -np.inf))
+    return message / np.where(sizes > 0, sizes, 1)[:, None, None]
+
+
+def carry(
+    family: Family,
+    core: np.ndarray,
+    symbols: np.ndarray,
+    message: np.ndarray,
+    rounding: float = 0.0,
+) -> np.ndarray:
+    """Take a message across `core` (source, symbol, purification, target), by each row's symbol.
+
+    An entry below `rounding` times the sizes that it is made of becomes 0.
+    """
+    source, target, pieces = len(core), core.shape[3], []
+    for symbol in np.unique(symbols):
+        rows = np.flatnonzero(symbols == symbol)
+        # Without its masked labels, a missing cell takes the very same sums as a known one.
+        labels = core.any(axis=(0, 2, 3)) if symbol == MISSING and core.any() else [symbol]
+        slices, inputs = core[:, labels].reshape(source, -1, target), message[rows]
+        flat = (slices if family.squared else slices.sum(axis=1)).reshape(source, -1)
+        terms = (inputs.reshape(-1, source) @ flat).reshape(*inputs.shape[:2], -1)
+        if rounding and not family.nonnegative:
+            sizes = np.abs(inputs).max(axis=1) @ np.abs(flat)
+            terms[np.abs(terms) < rounding * sizes[:, None]] = 0
+        pieces.append((rows, _fewer(family, terms.reshape(len(rows), -1, target))))
+    out = np.zeros((len(message), max(terms.shape[1] for _, terms in pieces), target), core.dtype)
+    for rows, terms in pieces:
+        out[rows, : terms.shape[1]] = terms
+    return out
+
+
+def product(family: Family, first: np.ndarray, second: np.ndarray | None) -> np.ndarray:
+    """Two messages that meet at a bond, as one."""
+    if second is None:
+        return first
+    terms = first[:, :, None] * second[:, None]
+    return _fewer(family, terms.reshape(len(terms), -1, terms.shape[3]))
+
+
+class Upward(NamedTuple):
+    """The messages from the leaves, by site.
+
+    below  all that its children send it; for ROOT, what the root receives
+    sent   what it sends to its parent
+    later  what its later siblings send, if it has any
+    logs   for each row, the log of all the factors that were taken out
+    """
+
+    below: dict[int, np.ndarray]
+    sent: dict[int, np.ndarray]
+    later: dict[int, np.ndarray]
+    logs: np.ndarray
+
+
+def up(
+    network: "TensorNetwork", cores: Sequence[np.ndarray], symbols: np.ndarray, sites: range
+) -> Upward:
+    """The messages of `sites`, a whole branch or all, for `symbols` (site, row)."""
+    family, found = network.family, Upward({}, {}, {}, np.zeros(symbols.shape[1]))
+    for site in reversed(sites):
+        core, parent = cores[site].transpose(3, 1, 2, 0), network.topology.above[site]
+        if site not in found.below:
+            found.below[site] = np.ones((symbols.shape[1], 1, len(core)))
+        message = _scaled(
+            carry(family, core, symbols[site], found.below[site], _ROUNDING), found.logs
+        )
+        found.sent[site] = message
+        if parent in found.below:
+            found.later[site] = found.below[parent]
+            message = _scaled(product(family, message, found.later[site]), found.logs)
+        found.below[parent] = message
+    return found
+
+
+def _at_root(network: "TensorNetwork", codes: np.ndarray) -> tuple[Upward, np.ndarray]:
+    """All the upward messages for `codes` (row, column), and each row's log value."""
+    family, symbols = network.family, codes.T[list(network.topology.columns)]
+    found = up(network, network.cores, symbols, range(len(symbols)))
+    ones = np.ones((network.bonds[0], 1, 1, 1), family.dtype)
+    total = _scaled(
+        carry(family, ones, np.zeros(len(codes), int), found.below[ROOT], _ROUNDING), found.logs
+    )
+    return found, np.where(family.value(total)[:, 0, 0] > 0, found.logs, -np.inf) * (
+        1 + family.squared
+    )
+
+
+def chunk_rows(network: "TensorNetwork") -> int:
+    """How many rows to take at a time."""
+    squared, widest = network.family.squared, max(network.sizes) * network.purification
+    per_row = sum(bond ** (1 + squared) for bond in network.bonds) + sum(network.sizes)
+    return int(np.clip(_CHUNK // (per_row + widest * network.rank ** (1 + squared)), 1, 8192))
+
+
+def log_values(network: "TensorNetwork", codes: np.ndarray) -> np.ndarray:
+    """log T for each row of `codes`: -inf if it is impossible."""
+    logs = np.empty(len(codes))
+    for start in range(0, len(codes), step := chunk_rows(network) if len(codes) else 1):
+        logs[start : start + step] = _at_root(network, codes[start : start + step])[1]
+    return logs
+
+
+def down(network: "TensorNetwork", codes: np.ndarray, found: Upward) -> Iterator[np.ndarray]:
+    """For each site, what the rest of the network tells its left bond."""
+    family, topology, unused = network.family, network.topology, np.zeros(len(codes))
+    seen = {ROOT: np.ones((len(codes), 1, network.bonds[0]))}
+    for site, (core, parent) in enumerate(zip(network.cores, topology.above, strict=True)):
+        before = seen.pop(parent)
+        if site in found.later:
+            seen[parent] = _scaled(product(family, before, found.sent[site]), unused)
+        # A state that the site rules out must not set the scale, or the others could underflow.
+        used = found.sent[site].any(axis=1, keepdims=True)
+        yield (outside := _scaled(product(family, before, found.later.get(site)) * used, unused))
+        if site not in topology.leaves:
+            seen[site] = carry(family, core, codes[:, topology.columns[site]], outside)
+
+
+def posteriors(network: "TensorNetwork", codes: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Each row's log value, and for each column P(label | the rest of the row).
+
+    A column's table is (row, label), over the rows that lack it. An impossible row gets zeros.
+    """
+    (found, logs), tables = _at_root(network, codes), {}
+    for site, outside in enumerate(down(network, codes, found)):
+        core, column = network.cores[site], network.topology.columns[site]
+        rows, (left, size, slices, right) = codes[:, column] == MISSING, core.shape
+        terms, below = outside.shape[1], found.below[site][rows].swapaxes(1, 2)
+        half = outside[rows].reshape(-1, left) @ core.reshape(left, -1)
+        values = network.family.value(half.reshape(-1, terms * size * slices, right) @ below)
+        table = values.reshape(-1, terms, size, slices * below.shape[2]).sum(axis=(1, 3)).clip(0)
+        totals = table.sum(axis=1, keepdims=True)
+        tables[column] = table / np.where(
+            (totals > 0) & (logs[rows, None] > -np.inf), totals, np.inf
+        )
+    return logs, [tables[column] for column in range(len(tables))]

@@ -1,0 +1,82 @@
+"""A weighted sum of tensor networks. A fitted model is one, even if it has a single member."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import softmax
+
+from tnexp.errors import InputError
+from tnexp.models.gauge import stochastic
+from tnexp.models.network import TensorNetwork, log_sum
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """P(row) = Σ weight · T(row) / Z, with each member's own T and Z. The weights add up to 1."""
+
+    members: Sequence[TensorNetwork]
+    weights: Sequence[float]
+
+    @classmethod
+    def of(cls, *members: TensorNetwork) -> "Mixture":
+        """The members' average."""
+        return cls(members, [1 / len(members)] * len(members))
+
+    @classmethod
+    def summing(cls, members: Sequence[TensorNetwork], log_factors: Sequence[float]) -> "Mixture":
+        """The distribution in proportion to Σ factor · T(row), without members that add nothing."""
+        logs = np.add(log_factors, [member.log_norm for member in members])
+        if logs.max() == -np.inf:
+            raise InputError("the model gives the condition probability 0, so nothing follows")
+        kept = np.flatnonzero(weights := softmax(logs)).tolist()
+        return cls([members[k] for k in kept], weights[kept].tolist())
+
+    @property
+    def sizes(self) -> list[int]:
+        return self.members[0].sizes
+
+    @property
+    def rank(self) -> int:
+        """That of one network with the same distribution."""
+        return sum(member.rank for member in self.members)
+
+    @property
+    def n_params(self) -> int:
+        return sum(member.n_params for member in self.members)
+
+    @cached_property
+    def log_factors(self) -> list[float]:
+        """log(weight / Z) for each member."""
+        if any(member.log_norm == -math.inf for member in self.members):
+            raise InputError("the model, or a member of it, gives every row probability 0")
+        return [math.log(w) - m.log_norm for m, w in zip(self.members, self.weights, strict=True)]
+
+    def log_prob(self, codes: np.ndarray) -> np.ndarray:
+        """The log-probability of each row of `codes` in nats, with missing cells summed out."""
+        return log_sum(self.members, self.log_factors, codes)
+
+    def given(self, evidence: Sequence[np.ndarray]) -> "Mixture":
+        """The distribution of rows whose labels each column's mask in `evidence` allows."""
+        return self.summing([member.masked(evidence) for member in self.members], self.log_factors)
+
+    def as_chain(self) -> TensorNetwork:
+        """One chain with this distribution, for those who need it: members become its blocks."""
+        first, alone = self.members[0], len(self.members) == 1
+        alike = all((m.family, m.topology) == (first.family, first.topology) for m in self.members)
+        if not (alike and first.topology.is_chain and (alone or first.family.nonnegative)):
+            raise InputError(
+                "this takes a chain, or an average of non-negative chains of one order"
+            )
+        if alone:
+            return first
+        cores = []
+        for blocks in zip(*(stochastic(member.cores) for member in self.members), strict=True):
+            lefts, _, _, rights = np.cumsum([(0,) * 4, *(block.shape for block in blocks)], 0).T
+            cores.append(np.zeros((lefts[-1], blocks[0].shape[1], 1, rights[-1])))
+            for k, block in enumerate(blocks):
+                cores[-1][lefts[k] : lefts[k + 1], ..., rights[k] : rights[k + 1]] = block
+        cores[0] = np.tensordot([self.weights], cores[0], 1)
+        return first.with_cores([*cores[:-1], cores[-1].sum(axis=3, keepdims=True)])

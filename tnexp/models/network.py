@@ -1,0 +1,151 @@
+"""A tensor network: a core for each column of a table, joined as its topology says.
+
+                symbol                 axes of a core: (left, symbol, purification, right)
+                  │
+        left ── core ── right          the left bond is the parent's right bond, or the root's;
+                  │                    in a chain, the two outer bonds have size 1
+            purification
+
+The paper's N is the number of *sites* (columns), d a site's *size* (its number of symbols), r the
+*rank* (the largest bond) and μ the *purification*, which is 1 except in an LPS.
+
+A row picks one matrix from each core. Their *product* is summed over every bond. The row's value T
+is that product (`hmm`, `mps_*`), its squared modulus (`bm_*`), or the sum of such squares over
+every purification index (`lps_*`). Its probability is T / Z, where Z is the sum of T over all rows.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tnexp.contraction.blocks import Contraction, Layout
+from tnexp.contraction.threads import spread
+from tnexp.models import messages
+from tnexp.models.families import Family
+from tnexp.models.topology import Topology
+
+# Rows are scored in pieces of about this many cells, so that memory does not grow with the table.
+_PIECE = 2**19
+# Two roundings of a row's log value that lie further apart than this have lost too many digits.
+_AGREEMENT = 1e-9
+
+
+@dataclass(eq=False)
+class TensorNetwork:
+    """`cores` are in the order of the sites. Rows are always in the table's own column order."""
+
+    family: Family
+    topology: Topology
+    layout: Layout
+    params: np.ndarray
+
+    @classmethod
+    def of(
+        cls, family: Family, cores: Sequence[np.ndarray], topology: Topology | None = None
+    ) -> "TensorNetwork":
+        """Without a topology, the chain through the columns in their own order."""
+        topology = topology or Topology.path(range(len(cores)))
+        axes, parts = [core.shape for core in cores], 2 if family.complex else 1
+        layout = Layout(axes, parts, family.squared, topology.columns, topology.above)
+        entries = np.concatenate([core.ravel() for core in cores]).astype(family.dtype, copy=False)
+        return cls(family, topology, layout, entries.view(float))
+
+    def with_cores(self, cores: Sequence[np.ndarray]) -> "TensorNetwork":
+        return self.of(self.family, cores, self.topology)
+
+    def with_params(self, params: np.ndarray) -> "TensorNetwork":
+        return TensorNetwork(self.family, self.topology, self.layout, params)
+
+    @cached_property
+    def cores(self) -> list[np.ndarray]:
+        return self.layout.unpack(self.params)
+
+    @property
+    def shapes(self) -> list[list[int]]:
+        return self.layout.shapes[:, :4].tolist()
+
+    @property
+    def sizes(self) -> list[int]:
+        """Each column's number of labels."""
+        return self.layout.shapes[self.topology.sites, 1].tolist()
+
+    @property
+    def bonds(self) -> list[int]:
+        """The root's bond, then each site's right one."""
+        return [int(self.layout.shapes[0, 0]), *self.layout.shapes[:, 3].tolist()]
+
+    @property
+    def rank(self) -> int:
+        return max(self.bonds)
+
+    @property
+    def purification(self) -> int:
+        return int(self.layout.shapes[:, 2].max())
+
+    @property
+    def n_params(self) -> int:
+        """The real numbers in the cores, or in the two tables of a factored one."""
+        if not self.family.factored:
+            return len(self.params)
+        return sum(
+            a * x if site in self.topology.leaves else (a + x) * b
+            for site, (a, x, _, b) in enumerate(self.shapes)
+        )
+
+    def embedded(self, blank: "TensorNetwork") -> "TensorNetwork":
+        """The same distribution in the family of `blank`, padded with zeros up to its shapes."""
+        cores = []
+        for old, shape in zip(self.cores, blank.shapes, strict=True):
+            cores.append(np.zeros(list(map(max, old.shape, shape)), old.dtype))
+            cores[-1][: len(old), :, : old.shape[2], : old.shape[3]] = old
+        return blank.with_cores(cores)
+
+    def masked(self, evidence: Sequence[np.ndarray]) -> "TensorNetwork":
+        """The same values for rows whose labels each column's mask allows, and 0 for the rest."""
+        masks = (evidence[column][:, None, None] for column in self.topology.columns)
+        return self.with_cores([core * mask for core, mask in zip(self.cores, masks, strict=True)])
+
+    def log_value(self, rows: Contraction) -> np.ndarray:
+        """log T for each row, and -inf exactly where the messages call it impossible.
+
+        The kernel is fast, but where terms cancel it can lose a small value in the rounding of
+        large ones. Such a row shows itself by changing when all cores are scaled a little.
+        """
+        logs = rows(self.params)
+        sure = logs > -np.inf
+        if not self.family.nonnegative:
+            again = rows(self.params * (1.1 + 1e-15 * np.cos(np.arange(len(self.params)))))
+            again -= (1 + self.family.squared) * len(self.layout.shapes) * math.log(1.1)
+            sure &= np.isclose(again, logs, rtol=0, atol=_AGREEMENT)
+        logs[~sure] = messages.log_values(self, rows.codes[~sure])
+        return logs
+
+    @cached_property
+    def log_norm(self) -> float:
+        """log Z: the value of the row in which every cell is missing."""
+        return float(self.log_value(self.layout.normaliser)[0])
+
+    def log_prob(self, codes: np.ndarray) -> np.ndarray:
+        """The log-probability of each row of `codes` in nats, with missing cells summed out."""
+        return log_sum([self], [-self.log_norm], codes)
+
+
+def log_sum(
+    networks: Sequence[TensorNetwork], log_factors: Sequence[float], codes: np.ndarray
+) -> np.ndarray:
+    """log Σ factor · T(row). Neighbours of one layout share the rows' patterns."""
+    logs, step = np.full(len(codes), -np.inf), max(1024, _PIECE // codes.shape[1])
+
+    def add_up(start: int) -> None:
+        total, key = logs[start : start + step], None
+        for network, log_factor in zip(networks, log_factors, strict=True):
+            if network.layout.key != key:
+                rows = Contraction(network.layout, codes[start : start + step])
+                key = network.layout.key
+            np.logaddexp(total, network.log_value(rows) + log_factor, out=total)
+
+    spread(add_up, range(0, len(codes), step))
+    return logs

@@ -1,0 +1,1 @@
+"""Objectives, and optimisers that lower them from a given start. None of them sets a budget."""

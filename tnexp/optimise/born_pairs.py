@@ -1,0 +1,74 @@
+"""A Born machine's NLL as a loss for sweeps (Han et al., arXiv:1709.01662)."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from itertools import islice, pairwise
+
+import numpy as np
+
+from tnexp.data.rows import Rows
+from tnexp.optimise.lbfgs import descend
+from tnexp.optimise.sweeps import Merged
+
+
+class BornPairs:
+    """The NLL of complete rows. The other cores are isometries, so Z is the pair's squared norm."""
+
+    def __init__(
+        self, rows: Rows, columns: Sequence[int], steps: int, rng: np.random.Generator
+    ) -> None:
+        """`columns` are those of the chain's sites. Each pair gets `steps` of L-BFGS."""
+        self._columns = np.ascontiguousarray(rows.codes[:, columns].T, np.int32)
+        self._sizes = [rows.sizes[column] for column in columns]
+        self._weights, self._steps, self._rng = rows.weights, steps, rng
+        self.noise = 0.0
+
+    def edge(self) -> np.ndarray:
+        return np.ones((len(self._weights), 1), np.float32)
+
+    def advance(self, environment: np.ndarray, core: np.ndarray, site: int) -> np.ndarray:
+        out = np.empty((len(environment), core.shape[2]), core.dtype)
+        for symbol in range(core.shape[1]):
+            rows = self._columns[site] == symbol
+            out[rows] = environment[rows] @ np.ascontiguousarray(core[:, symbol])
+        # A row's scale shifts its log-probability by a constant, which the gradient ignores.
+        parts = out.view(out.real.dtype)
+        lengths = np.sqrt(np.einsum("nb,nb->n", parts, parts))
+        return out / np.where(lengths > 0, lengths, 1)[:, None]
+
+    def improve(self, pair: np.ndarray, left: np.ndarray, right: np.ndarray, site: int) -> Merged:
+        first, second = self._sizes[site : site + 2]
+        symbols = self._columns[site] * second + self._columns[site + 1]
+        order = np.argsort(symbols, kind="stable")
+        left, right, weights = left[order], right[order], self._weights[order]
+        if self.noise:
+            # No weight may vanish, or the split would cut its row off for good.
+            shapes = weights / weights.min() / self.noise
+            weights = self._rng.gamma(shapes) + 0.05 * shapes
+        weights = (weights / weights.sum()).astype(pair.real.dtype)
+        ends = np.searchsorted(symbols[order], np.arange(first * second + 1)).tolist()
+        groups = [(k, slice(a, b)) for k, (a, b) in enumerate(pairwise(ends)) if a < b]
+        shape = (first * second, left.shape[1], right.shape[1])
+        half, double = np.empty(right.shape, pair.dtype), np.promote_types(pair.dtype, float)
+
+        def objective(params: np.ndarray) -> tuple[float, np.ndarray]:
+            """A row that truncation has made impossible has no gradient, and is left out here."""
+            length = math.sqrt(params @ params)
+            matrices = (params / length).view(double).reshape(shape).astype(pair.dtype, copy=False)
+            for k, rows in groups:
+                np.matmul(left[rows], matrices[k], out=half[rows])
+            amplitudes = np.einsum("nb,nb->n", half, right)
+            amplitudes[np.abs(amplitudes) < 1e-30] = 1
+            pulls, gradient = (weights / amplitudes)[:, None] * right, matrices
+            for k, rows in groups:
+                gradient[k] -= (left[rows].T @ pulls[rows]).conj()
+            nll = -2 * float(weights @ np.log(np.abs(amplitudes), dtype=float))
+            return nll, np.multiply(gradient, 2 / length, dtype=double).view(float).ravel()
+
+        blocks = (pair / np.linalg.norm(pair)).reshape(shape[1], shape[0], shape[2]).swapaxes(0, 1)
+        params = np.ascontiguousarray(blocks, double).view(float).ravel()
+        course = descend(objective, params, np.ones(len(params)), memory=8)
+        params = deque(islice(course, self._steps + 1), maxlen=1)[0][0]
+        blocks = params.view(double).reshape(shape).swapaxes(0, 1)
+        return Merged(blocks.astype(pair.dtype, order="C").reshape(pair.shape))

@@ -1,0 +1,1 @@
+"""What the data says about which columns belong together: orders, trees and graphs."""

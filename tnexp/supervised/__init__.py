@@ -1,0 +1,1 @@
+"""Models that predict a class from numeric features, and their training."""

@@ -1,1 +1,0 @@
-"""Optimisers, and the search around them."""
