@@ -83,7 +83,7 @@ def measure(rows: Rows, model: Spec) -> dict[str, Any]:
     chain = moves.random_start(model.blank(rows.sizes), target, rng)
     settle(optimiser_for(chain.family), chain, target, 2, 0)
     if model.name == "hmm":  # the steps are the same on both sides, so one ratio serves for both
-        pomegranate.load()
+        pomegranate.start()
         steps = em(chain, target, momentum=False)
         their_steps = pomegranate.baum_welch_steps(hmm_of_chain(chain), rows)
         next(their_steps)

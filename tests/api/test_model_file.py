@@ -101,7 +101,7 @@ def test_the_blocks_of_a_format_1_average_keep_their_own_weights():
         ({"members": 0}, {}, "not those of an average"),
         ({"table_order": ["0"]}, {}, "inconsistent"),
         ({}, {"core_1": np.ones((2, 3, 1, 3))}, "core_1 has the wrong shape"),
-        ({}, {"core_3": np.ones((3, 4, 1, 2))}, "core_3 has the wrong shape"),
+        ({}, {"core_3": np.ones((3, 4, 1, 2))}, "outer bonds"),
         ({}, {"core_1": np.full((3, 3, 1, 3), np.nan)}, "core_1 has entries"),
         ({}, {"core_1": np.ones((3, 3, 1, 3), complex)}, "damaged"),
     ],

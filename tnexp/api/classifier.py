@@ -88,10 +88,6 @@ class MPSClassifier(ClassifierMixin, BaseEstimator):
         write_file(Path(path), model_file.dump(replace(self.fitted_, training=training)))
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        return cls.of(model_file.load(Path(path), ChainClassifier))
-
-    @classmethod
     def of(cls, fitted: ChainClassifier) -> Self:
         model = cls(**fitted.training["options"])._adopt(fitted)
         if names := fitted.training.get("feature_names"):

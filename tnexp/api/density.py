@@ -169,10 +169,6 @@ class DensityModel(DensityMixin, BaseEstimator):
         write_file(Path(path), model_file.dump(self.fitted_))
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        return cls.of(model_file.load(Path(path), LabelledMixture))
-
-    @classmethod
     def of(cls, fitted: LabelledMixture) -> Self:
         (first, *others), codebook, facts = fitted.density.members, fitted.codebook, fitted.training
         model = cls(

@@ -17,9 +17,8 @@ def to_hmm(model: LabelledMixture) -> bytes:
     arrays = {"initial": hmm.initial}
     arrays |= {f"transition_{k}": table for k, table in enumerate(hmm.transitions)}
     arrays |= {f"emission_{k}": table for k, table in enumerate(hmm.emissions)}
-    return model_file.pack(
-        {"model": "hmm_tables", **model.codebook.to_meta(model.order)}, arrays, True
-    )
+    meta = {"model": "hmm_tables", **model.codebook.to_meta(model.order)}
+    return model_file.pack(meta, arrays, sparse=True)
 
 
 def to_qasm(model: LabelledMixture) -> bytes:

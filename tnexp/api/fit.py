@@ -25,7 +25,7 @@ _INFORMATION_LABELS, _INFORMATION_ROWS = 2000, 100_000
 
 
 def fit_table(table: Table, options: FitOptions) -> LabelledMixture:
-    if (spec := options.with_defaults(*policy.PLAIN)).family.signed:
+    if (spec := options.with_defaults(*policy.PLAIN_DEFAULT)).family.signed:
         raise InputError(
             f"{spec.name} can give a row a negative value, so it fits only a dense tensor"
         )
@@ -37,7 +37,7 @@ def fit_table(table: Table, options: FitOptions) -> LabelledMixture:
             fit, method = closest_fit(spec, NLL(rows), options.effort, rng)
             mixture, facts = Mixture.of(fit.network), {"status": fit.status, "method": method.value}
         else:
-            policy.require_room([options.with_defaults(policy.FIRST[0], 2)], rows)
+            policy.require_room([options.with_defaults(policy.FIRST_TRIED[0], 2)], rows)
             mixture, facts = fit_validated(rows, folds_of(rows, rng), options, rng)
         return fitted_to(table, mixture, plain=bool(options.plain), seed=options.seed, **facts)
 
@@ -70,7 +70,7 @@ def fit_tensor(tensor: np.ndarray, options: FitOptions) -> LabelledMixture:
     tensor = np.array(tensor, float)
     if not np.isfinite(tensor).all() or tensor.min() < 0 or not tensor.any():
         raise InputError("the tensor's entries must be finite, 0 or more, and not all 0")
-    spec = options.with_defaults(*policy.PLAIN).capped(tensor.shape)
+    spec = options.with_defaults(*policy.PLAIN_DEFAULT).capped(tensor.shape)
     if spec.family.signed and not tensor.all():
         raise InputError(f"{spec.name} fits only a tensor with no zero entry; try another model")
     policy.require_room([spec], (kl := KL(tensor / tensor.max())).rows)

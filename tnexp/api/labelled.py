@@ -78,7 +78,8 @@ class LabelledMixture:
     @classmethod
     def from_parts(cls, meta: Mapping[str, Any], arrays: cores.Arrays) -> Self:
         codebook, listed = Codebook.from_meta(meta)
-        mixture, back = cores.read(meta, arrays, listed, codebook.sizes), np.argsort(listed)
+        mixture = cores.read(meta, arrays, listed, [len(labels) for labels in meta["categories"]])
+        back = np.argsort(listed)
         information = arrays["information"][np.ix_(back, back)] if "information" in arrays else None
         return cls(mixture, codebook, meta.get("training", {}), information)
 
@@ -91,10 +92,8 @@ class LabelledBayesNet:
     name: str = "bayesnet"
 
     def describe(self) -> list[str]:
-        lines, names = (
-            [f"model: {self.name}", f"parameters: {self.density.n_params:,}"],
-            self.codebook.names,
-        )
+        names = self.codebook.names
+        lines = [f"model: {self.name}", f"parameters: {self.density.n_params:,}"]
         lines.append("columns, with their parents:")
         for child, family in zip(names, self.density.parents, strict=True):
             lines.append(f"  {child}: {', '.join(names[k] for k in family) or '-'}")

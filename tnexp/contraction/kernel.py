@@ -60,10 +60,8 @@ def _entries(bond: int, parts: int, matrix: bool) -> int:
 @helper
 def _slices(shape: np.ndarray, symbol: int) -> tuple[int, int]:
     """The first and the number of a core's (symbol, purification) slices that a symbol takes."""
-    symbols, purification = shape[1], shape[2]
-    return (
-        (symbol * purification, purification) if symbol < symbols else (0, symbols * purification)
-    )
+    symbols, terms = shape[1], shape[2]
+    return (symbol * terms, terms) if symbol < symbols else (0, symbols * terms)
 
 
 @helper
@@ -128,12 +126,9 @@ def _outward(walk: _Walk, params: np.ndarray, scales: np.ndarray) -> None:
                 new[entry, 0] = walk.matrix or entry % walk.parts == 0
             continue
         for k in range(2 if site == PRODUCT else 1):
-            old_scales, sources = (
-                scales[walk.steps[step - fields[FIRST + k], SLOT]],
-                walk.sources[step, k],
-            )
+            old_scales = scales[walk.steps[step - fields[FIRST + k], SLOT]]
             for n in range(total):
-                new_scales[n] += old_scales[sources[n]]
+                new_scales[n] += old_scales[walk.sources[step, k, n]]
         if site == PRODUCT:
             factors = view(walk.tape, walk.marks[step, 0], (2, entries, total))
             for k in range(2):
@@ -307,10 +302,8 @@ def contract(
     shared, turns = min(entries[middle], entries[last]), 1 if matrix else parts
     ends = _state(walk, middle)[:shared], _state(walk, last)[:shared]
     states = _by_leaf(ends[0], turns, -1.0, room[-6]), _by_leaf(ends[1], turns, 1.0, room[-4])
-    adjoints = (
-        _zeros(room[-2], ends[0].shape[1], shared),
-        _zeros(room[-1], ends[1].shape[1], shared),
-    )
+    lefts, rights = ends[0].shape[1], ends[1].shape[1]
+    adjoints = _zeros(room[-2], lefts, shared), _zeros(room[-1], rights, shared)
     at_ends = scales[steps[middle, SLOT]], scales[steps[last, SLOT]]
     _join(states, at_ends, leaves, rule == SQUARED, weights, logs, adjoints)
     if taped:

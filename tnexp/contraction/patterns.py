@@ -55,11 +55,8 @@ def _grow(
     In a product, the node of the second input serves as the symbol.
     """
     for step in range(len(steps)):
-        site, first, second = (
-            steps[step, SITE],
-            step - steps[step, FIRST],
-            step - steps[step, SECOND],
-        )
+        site = steps[step, SITE]
+        first, second = step - steps[step, FIRST], step - steps[step, SECOND]
         before, after = orders[steps[first, SLOT]], orders[steps[step, SLOT]]
         if site == START:
             for row in range(len(after)):

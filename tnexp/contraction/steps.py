@@ -172,8 +172,9 @@ def multiply(
 
     That conjugate product also pulls a gradient back to one factor.
     """
-    entries, count = out.shape
-    bond = round(entries**0.5)
+    (entries, count), bond = out.shape, 1
+    while bond * bond < entries:
+        bond += 1
     for k in range(entries):
         # b = s + i t at this entry, and i a is found at another.
         other = k % bond * bond + k // bond if matrix else k ^ 1

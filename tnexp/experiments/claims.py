@@ -12,7 +12,7 @@ from tnexp.experiments.likelihood.checks import paper_rows
 from tnexp.runner.results import Result, read_result
 
 LPS, POOR = ["lps_real", "lps_complex"], ["mps_pos", "mps_real", "bm_real"]
-RICH, SQUARED = ["bm_complex", *LPS], ["bm_real", "bm_complex", *LPS]
+RICH, SQUARES = ["bm_complex", *LPS], ["bm_real", "bm_complex", *LPS]
 # In nats per row: a smaller difference is "similar", and a larger one "significant".
 NOTICEABLE = 0.1
 HOLDS, IN_PART = 0.95, 0.5
@@ -26,7 +26,7 @@ and "similarly" by less."""
 Results = Mapping[str, Result]
 
 
-class Evidence(NamedTuple):
+class Support(NamedTuple):
     """Whether each comparison, (data set, rank, model), agrees; its figure; and the numbers."""
 
     agrees: pd.Series
@@ -46,11 +46,11 @@ def _leads(curves: pd.DataFrame, models: Sequence[str], rivals: Sequence[str]) -
     return curves[list(models)].rsub(best, axis=0).stack().dropna()
 
 
-def _at_equal_rank(results: Results) -> Evidence:
-    return Evidence(_leads(_curves(results["fig3"].frame, "shape", "kl"), RICH, POOR) > 0, "fig3")
+def _at_equal_rank(results: Results) -> Support:
+    return Support(_leads(_curves(results["fig3"].frame, "shape", "kl"), RICH, POOR) > 0, "fig3")
 
 
-def _at_equal_size(results: Results) -> Evidence:
+def _at_equal_size(results: Results) -> Support:
     frame, leads = results["fig3"].frame, []
     kl, sizes = (_curves(frame, "shape", value) for value in ("kl", "n_params"))
     for shape, own in kl.groupby("shape"):
@@ -66,12 +66,12 @@ def _at_equal_size(results: Results) -> Evidence:
             logs = np.log(own[[name]].clip(lower=1e-300)).assign(**rivals)
             leads.append(_leads(logs, [name], POOR))
     text = "Rivals are interpolated to the model's size, as far as their curves reach."
-    return Evidence(pd.concat(leads) > 0, "fig3", text)
+    return Support(pd.concat(leads) > 0, "fig3", text)
 
 
 def _on_tables(
     results: Results, models: Sequence[str], rival: str, agrees: Callable[[pd.Series], pd.Series]
-) -> Evidence:
+) -> Support:
     """By the deepest search at hand, beside the paper's values and those of its own training."""
 
     def leads(name: str, value: str = "nll") -> pd.Series:
@@ -85,23 +85,23 @@ def _on_tables(
     text += f"In the paper it is {counted(leads(name, 'paper'))}"
     if "fig4_sgd" in results and {rival, *models} <= set(results["fig4_sgd"].frame["model"]):
         text += f", and with its training, `fig4_sgd`, {counted(leads('fig4_sgd'))}"
-    return Evidence(agrees(leads(name)), name, text + ".")
+    return Support(agrees(leads(name)), name, text + ".")
 
 
-def _hmm_is_similar(results: Results) -> Evidence:
+def _hmm_is_similar(results: Results) -> Support:
     return _on_tables(results, ["mps_pos"], "hmm", lambda lead: lead.abs() < NOTICEABLE)
 
 
-def _squares_improve(results: Results) -> Evidence:
-    return _on_tables(results, SQUARED, "mps_pos", lambda lead: lead > NOTICEABLE)
+def _squares_improve(results: Results) -> Support:
+    return _on_tables(results, SQUARES, "mps_pos", lambda lead: lead > NOTICEABLE)
 
 
-def _prefer_lps(results: Results) -> Evidence:
+def _prefer_lps(results: Results) -> Support:
     curves = _curves(results["generalization"].frame, "dataset", "test_nll")
     rivals = ["hmm", "bm_real", "bm_complex"]
     alone = {rival: _leads(curves, LPS, [rival]) > 0 for rival in rivals}
     counts = ", ".join(f"`{name}` in {wins.sum()}" for name, wins in alone.items())
-    return Evidence(_leads(curves, LPS, rivals) > 0, "generalization", f"An LPS beats {counts}.")
+    return Support(_leads(curves, LPS, rivals) > 0, "generalization", f"An LPS beats {counts}.")
 
 
 CLAIMS = {
@@ -116,7 +116,7 @@ CLAIMS = {
 SOURCES = ("fig3", "fig4", "fig4_deep", "fig4_sgd", "generalization")
 
 
-def _verdict(claim: str, test: Callable[[Results], Evidence], results: Results) -> str:
+def _verdict(claim: str, test: Callable[[Results], Support], results: Results) -> str:
     try:
         agrees, figure, text = test(results)
     except KeyError:  # a result, or a model in it, is absent

@@ -1,6 +1,7 @@
 """What the experiments over several families and ranks share."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import product
 from typing import Annotated, Any
 
 from pydantic import field_validator
@@ -26,20 +27,13 @@ class Ranked(Experiment):
     def chain_models(self, ranks: Iterable[int]) -> list[Spec]:
         """The selected chain models, in the order of the table of families."""
         names = [name for name in FAMILIES if name in self.models]
-        return list(
-            dict.fromkeys(
-                Spec.of(name, rank, size)
-                for rank in ranks
-                for name in names
-                for size in self.purification
-            )
-        )
+        choices = product(ranks, names, self.purification)
+        return list(dict.fromkeys(Spec.of(name, rank, size) for rank, name, size in choices))
 
     def model_grid(self) -> list[Labels]:
         """The labels of every selected model: the chains, then the networks."""
-        networks = [
-            {"model": n, "rank": None, "purification": None} for n in GRAPHS if n in self.models
-        ]
+        graphs = (name for name in GRAPHS if name in self.models)
+        networks = [{"model": name, "rank": None, "purification": None} for name in graphs]
         return [*map(model_labels, self.chain_models(self.ranks)), *networks]
 
 

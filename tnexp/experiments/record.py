@@ -12,14 +12,14 @@ from tnexp.experiments.kinds import KINDS
 from tnexp.experiments.likelihood import checks as fig4
 from tnexp.experiments.published import FOLDER
 from tnexp.files import shipped, write_file
-from tnexp.runner.config import FILE, Config
+from tnexp.runner.config import CONFIG_FILE, Config
 from tnexp.runner.workers import local_workers
 
 RECORDS = {"fig4": (fig4.REFERENCE, fig4.values), "fig3": (fig3.REFERENCE, fig3.values)}
 
 
 def record(out: Path, names: Sequence[str]) -> None:
-    config = Config(shipped(FILE), KINDS)
+    config = Config(shipped(CONFIG_FILE), KINDS)
     with closing(local_workers()) as workers:
         for name in names or RECORDS:
             (reference, values), runs = RECORDS[name], []

@@ -50,8 +50,8 @@ def run(
         if cell.key in done.rows
     ]
     if done.failed:
-        names = ", ".join(cell.name for cell in done.skipped[:3]) + ", ..." * (
-            len(done.skipped) > 3
+        names = ", ".join(
+            [cell.name for cell in done.skipped[:3]] + ["..."] * bool(done.skipped[3:])
         )
         skipped = f"; {len(done.skipped)} that start from them were skipped ({names})" * bool(names)
         print(f"{name}: {len(done.failed)} cell(s) failed{skipped}", file=sys.stderr)
@@ -107,9 +107,8 @@ def state(name: str, experiment: Experiment, out: Path) -> str:
         count = sum(cell.key in stored for cell in cells)
     except (InputError, RunError):  # its data is not here, so nothing can be stored for it
         count = 0
-    return f"{count:,}/{len(experiment.grid()):,} cells stored, " + _result_state(
-        result_path(out, name), experiment
-    )
+    result = _result_state(result_path(out, name), experiment)
+    return f"{count:,}/{len(experiment.grid()):,} cells stored, {result}"
 
 
 def _result_state(path: Path, experiment: Experiment) -> str:

@@ -45,9 +45,8 @@ def climb(spec: Spec, objective: NLL, effort: float, rng: np.random.Generator) -
     ladder = policy.ladder_to(spec, rows)
     rungs = ancestry([spec], ladder, TENSOR_FAMILIES if tensor else FAMILIES)
     for rung, parents in rungs.items():
-        budget = policy.rung_budget(
-            rung, rows, effort, len(rungs), rung == spec, tensor, ladder is None
-        )
+        top, cheap = rung == spec, ladder is None
+        budget = policy.rung_budget(rung, rows, effort, len(rungs), top, tensor, cheap)
         chains = [fits[parent].network for parent in parents]
         fits[rung] = (compress if tensor else search)(rung, objective, chains, budget, rng)
     return fits[spec]

@@ -22,10 +22,10 @@ from tnexp.optimise.minibatch import BATCH, ROUND
 from tnexp.optimise.protocols import Optimiser
 
 # What `--plain` fits when nothing is named: the family that the paper recommends.
-PLAIN = ("lps_complex", 8)
+PLAIN_DEFAULT = ("lps_complex", 8)
 # Validation starts from the family that is cheapest and hardest to overfit. Its rival is the Born
 # machine with the smoothest loss, and a non-negative winner is tried in each of these families.
-FIRST, RIVAL, NONNEGATIVE = ("hmm", 8), "bm_complex", ("mps_pos", "hmm")
+FIRST_TRIED, RIVAL, NONNEGATIVE = ("hmm", 8), "bm_complex", ("mps_pos", "hmm")
 # From this many distinct rows on, a pass in minibatches gains more than several full steps.
 MANY_ROWS = 4000
 # Whole-chain L-BFGS crawls on more columns than this; a pair of cores grows as labels squared.

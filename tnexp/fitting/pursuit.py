@@ -39,9 +39,8 @@ def pursue(fit: Fit, kl: KL, budget: Budget, rng: np.random.Generator) -> Fit:
         fit = best_of(fit, settle(TENSOR_LBFGS, closest, kl, budget.polish, budget.tolerance))
         if stretch % _STRETCHES == 0:
             start = moves.random_start(chain, kl, rng)
-            course = _course(
-                settle(TENSOR_LBFGS, start, kl, 4 * _STEPS, budget.tolerance).network, kl
-            )
+            fresh = settle(TENSOR_LBFGS, start, kl, 4 * _STEPS, budget.tolerance)
+            course = _course(fresh.network, kl)
     return fit
 
 

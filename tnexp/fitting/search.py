@@ -71,7 +71,5 @@ def search(
             return Fit(chain, loss, f"{EXACT}, embedded from a smaller model")
         status = f"no gain on {parent.family.name}, rank {parent.rank}"
         inherited.append(Fit(parent, loss, status))
-    fit = best_of(attempt(spec, objective, parents, budget, rng), *inherited)
-    return (
-        fit._replace(network=fit.network.embedded(spec.blank(sizes))) if fit in inherited else fit
-    )
+    fit = best_of(own := attempt(spec, objective, parents, budget, rng), *inherited)
+    return own if fit is own else fit._replace(network=fit.network.embedded(spec.blank(sizes)))

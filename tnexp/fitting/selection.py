@@ -85,9 +85,7 @@ class Tuner:
 
     def _members(self, recipe: Recipe) -> int:
         """Two members are enough to show what averaging does for a recipe."""
-        return (
-            min(2, most_members(recipe.spec, self._folds[0].train.sizes)) if self._averaged else 1
-        )
+        return min(most_members(recipe.spec, self._folds[0].train.sizes), 1 + self._averaged)
 
     def _run(self, recipe: Recipe) -> Trial:
         trial = try_recipe(recipe, self._folds, self._members(recipe), self._seed)

@@ -120,9 +120,7 @@ class PaperTraining:
     hmm_steps: int = 1000
 
     def __post_init__(self) -> None:
-        counts = {
-            name: n for name, n in vars(self).items() if name not in ("learning_rates", "pilot")
-        }
+        counts = {k: n for k, n in vars(self).items() if k not in ("learning_rates", "pilot")}
         require_from(1, **counts)
         require_from(0, pilot=self.pilot)
         if min(self.learning_rates, default=0) <= 0:

@@ -72,11 +72,9 @@ def _every(fits: Iterator[Fit], gaps: tuple[int, ...]) -> Iterator[TensorNetwork
 
 
 def _simple_hmm(
-    blank: TensorNetwork,
-    marginals: list[np.ndarray],
-    start: str,
+    blank: TensorNetwork, marginals: list[np.ndarray], start: str,
     rng: np.random.Generator | None = None,
-) -> TensorNetwork:
+) -> TensorNetwork:  # fmt: skip
     """A simple model: jittered by `rng` it is EM's start, and as it is, what smoothing pulls to.
 
     "sticky" is near a mixture of independent columns: the state seldom changes along the row.

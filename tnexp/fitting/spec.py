@@ -46,10 +46,8 @@ class Spec(NamedTuple):
         sizes = [sizes[column] for column in topology.columns] if topology else sizes
         bonds = self.family.bonds(sizes, self.rank, self.purification)
         bonds = bonds if trimmed else [1, *[self.rank] * (len(sizes) - 1), 1]
-        cores = [
-            np.zeros((bonds[k], d, self.purification, bonds[k + 1])) for k, d in enumerate(sizes)
-        ]
-        return TensorNetwork.of(self.family, cores, topology)
+        shapes = [(bonds[k], d, self.purification, bonds[k + 1]) for k, d in enumerate(sizes)]
+        return TensorNetwork.of(self.family, list(map(np.zeros, shapes)), topology)
 
     def parents(self, ladder: Sequence[int] | None, families: Collection[str]) -> list["Spec"]:
         """What it starts from, among `families`. `ladder` lists the ranks; None is all."""
@@ -72,6 +70,5 @@ def ancestry(
             found[spec] = spec.parents(ladder, families)
             stack += found[spec]
     place = {name: k for k, name in enumerate(FAMILIES)}
-    return {
-        s: found[s] for s in sorted(found, key=lambda s: (s.rank, place[s.name], s.purification))
-    }
+    order = sorted(found, key=lambda spec: (spec.rank, place[spec.name], spec.purification))
+    return {spec: found[spec] for spec in order}

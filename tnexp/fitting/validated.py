@@ -33,7 +33,7 @@ def choose(
     rows: Rows, folds: Sequence[Fold], options: FitOptions, budget: float, rng: np.random.Generator
 ) -> Trial:
     """The best trial of a search over the choices that `options` leaves open."""
-    name, rank = policy.FIRST
+    name, rank = policy.FIRST_TRIED
     highest = Spec(name, policy.highest_rank(rows.sizes)).capped(rows.sizes).rank
     chains = candidate_chains(rows if len(folds) > 1 else folds[0].train, rng)
     first = options.with_defaults(name, min(rank, highest)).capped(rows.sizes)
@@ -85,13 +85,9 @@ def fit_validated(
 
 
 def refit(
-    recipe: Recipe,
-    checkpoint: int,
-    rows: Rows,
-    budget: float,
-    averaged: bool,
+    recipe: Recipe, checkpoint: int, rows: Rows, budget: float, averaged: bool,
     rng: np.random.Generator,
-) -> Mixture:
+) -> Mixture:  # fmt: skip
     """Fit `rows` from several starts, as the budget allows: their average, or else the best one."""
     spec, averaged = recipe.spec, averaged and recipe.spec.family.nonnegative
     most = policy.most_members(spec, rows.sizes) if averaged else 4

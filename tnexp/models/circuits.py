@@ -42,9 +42,8 @@ def chain_of_circuit(
     if not ancillas:
         return TensorNetwork.of(FAMILIES["bm_complex"], [core[:, :, None] for core in cores])
     pairs = zip(cores[::2], cores[1::2], strict=True)
-    return TensorNetwork.of(
-        FAMILIES["lps_complex"], [np.tensordot(seen, unseen, 1) for seen, unseen in pairs]
-    )
+    cores = [np.tensordot(seen, unseen, 1) for seen, unseen in pairs]
+    return TensorNetwork.of(FAMILIES["lps_complex"], cores)
 
 
 class Registers(NamedTuple):

@@ -9,11 +9,13 @@ A row is *impossible* if nothing is left of its message at the root. An entry co
 it lies below the rounding error of the terms that cancel in it.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from tnexp.contraction.jit import jit
 from tnexp.data.rows import MISSING
 from tnexp.models.families import Family
 from tnexp.models.topology import ROOT
@@ -33,35 +35,61 @@ def _fewer(family: Family, terms: np.ndarray) -> np.ndarray:
     return np.asarray(np.linalg.qr(terms, "r")) if family.squared else terms.sum(1, keepdims=True)
 
 
+@jit
+def _rescale(rows: np.ndarray, logs: np.ndarray) -> None:
+    for n in range(len(rows)):
+        size = 0.0
+        for k in range(rows.shape[1]):
+            size = max(size, abs(rows[n, k]))
+        logs[n] += math.log(size)
+        for k in range(rows.shape[1] if size else 0):
+            rows[n, k] /= size
+
+
 def _scaled(message: np.ndarray, logs: np.ndarray) -> np.ndarray:
     """The message with a largest entry of 1. The log of the factor taken out is added to `logs`."""
-    sizes = np.abs(message).max(axis=(1, 2))
-    logs += np.log(sizes, where=sizes > 0, out=np.full(len(sizes), -np.inf))
-    return message / np.where(sizes > 0, sizes, 1)[:, None, None]
+    message = np.ascontiguousarray(message)
+    _rescale(message.view(float).reshape(len(message), -1), logs)
+    return message
+
+
+@jit
+def _drop_rounding(inputs: np.ndarray, errors: np.ndarray, terms: np.ndarray) -> None:
+    """Clear the rounding errors of terms = inputs · matrix, where `errors` is ε |matrix|."""
+    bounds = np.empty(errors.shape[1])
+    for n in range(len(terms)):
+        for b in range(len(bounds)):
+            bounds[b] = 0.0
+        for a in range(len(errors)):
+            size = 0.0
+            for k in range(inputs.shape[1]):
+                size = max(size, abs(inputs[n, k, a]))
+            for b in range(len(bounds)):
+                bounds[b] += size * errors[a, b]
+        for k in range(terms.shape[1]):
+            for b in range(len(bounds)):
+                terms[n, k, b] *= abs(terms[n, k, b]) >= bounds[b]
 
 
 def carry(
-    family: Family,
-    core: np.ndarray,
-    symbols: np.ndarray,
-    message: np.ndarray,
-    rounding: float = 0.0,
+    family: Family, core: np.ndarray, symbols: np.ndarray, message: np.ndarray, judge: bool = False
 ) -> np.ndarray:
     """Take a message across `core` (source, symbol, purification, target), by each row's symbol.
 
-    An entry below `rounding` times the sizes that it is made of becomes 0.
+    If it is to `judge` what is impossible, rounding errors become 0.
     """
     source, target, pieces = len(core), core.shape[3], []
     for symbol in np.unique(symbols):
         rows = np.flatnonzero(symbols == symbol)
         # Without its masked labels, a missing cell takes the very same sums as a known one.
         labels = core.any(axis=(0, 2, 3)) if symbol == MISSING and core.any() else [symbol]
-        slices, inputs = core[:, labels].reshape(source, -1, target), message[rows]
+        slices, inputs = core[:, labels].reshape(source, -1, target), message.take(rows, axis=0)
         flat = (slices if family.squared else slices.sum(axis=1)).reshape(source, -1)
         terms = (inputs.reshape(-1, source) @ flat).reshape(*inputs.shape[:2], -1)
-        if rounding and not family.nonnegative:
-            sizes = np.abs(inputs).max(axis=1) @ np.abs(flat)
-            terms[np.abs(terms) < rounding * sizes[:, None]] = 0
+        if judge and not family.nonnegative:
+            parts = 1 + family.complex
+            errors = (_ROUNDING * np.abs(flat)).repeat(parts, axis=0).repeat(parts, axis=1)
+            _drop_rounding(inputs.view(float), errors, terms.view(float))
         pieces.append((rows, _fewer(family, terms.reshape(len(rows), -1, target))))
     out = np.zeros((len(message), max(terms.shape[1] for _, terms in pieces), target), core.dtype)
     for rows, terms in pieces:
@@ -100,11 +128,9 @@ def up(
     for site in reversed(sites):
         core, parent = cores[site].transpose(3, 1, 2, 0), network.topology.above[site]
         if site not in found.below:
-            found.below[site] = np.ones((symbols.shape[1], 1, len(core)))
-        message = _scaled(
-            carry(family, core, symbols[site], found.below[site], _ROUNDING), found.logs
-        )
-        found.sent[site] = message
+            found.below[site] = np.ones((symbols.shape[1], 1, len(core)), family.dtype)
+        message = carry(family, core, symbols[site], found.below[site], judge=True)
+        found.sent[site] = message = _scaled(message, found.logs)
         if parent in found.below:
             found.later[site] = found.below[parent]
             message = _scaled(product(family, message, found.later[site]), found.logs)
@@ -117,12 +143,10 @@ def _at_root(network: "TensorNetwork", codes: np.ndarray) -> tuple[Upward, np.nd
     family, symbols = network.family, codes.T[list(network.topology.columns)]
     found = up(network, network.cores, symbols, range(len(symbols)))
     ones = np.ones((network.bonds[0], 1, 1, 1), family.dtype)
-    total = _scaled(
-        carry(family, ones, np.zeros(len(codes), int), found.below[ROOT], _ROUNDING), found.logs
-    )
-    return found, np.where(family.value(total)[:, 0, 0] > 0, found.logs, -np.inf) * (
-        1 + family.squared
-    )
+    total = carry(family, ones, np.zeros(len(codes), int), found.below[ROOT], judge=True)
+    values = family.value(_scaled(total, found.logs)).ravel().clip(0)
+    with np.errstate(divide="ignore"):
+        return found, np.log(values) + (1 + family.squared) * found.logs
 
 
 def chunk_rows(network: "TensorNetwork") -> int:
@@ -143,7 +167,7 @@ def log_values(network: "TensorNetwork", codes: np.ndarray) -> np.ndarray:
 def down(network: "TensorNetwork", codes: np.ndarray, found: Upward) -> Iterator[np.ndarray]:
     """For each site, what the rest of the network tells its left bond."""
     family, topology, unused = network.family, network.topology, np.zeros(len(codes))
-    seen = {ROOT: np.ones((len(codes), 1, network.bonds[0]))}
+    seen = {ROOT: np.ones((len(codes), 1, network.bonds[0]), family.dtype)}
     for site, (core, parent) in enumerate(zip(network.cores, topology.above, strict=True)):
         before = seen.pop(parent)
         if site in found.later:
@@ -168,8 +192,6 @@ def posteriors(network: "TensorNetwork", codes: np.ndarray) -> tuple[np.ndarray,
         half = outside[rows].reshape(-1, left) @ core.reshape(left, -1)
         values = network.family.value(half.reshape(-1, terms * size * slices, right) @ below)
         table = values.reshape(-1, terms, size, slices * below.shape[2]).sum(axis=(1, 3)).clip(0)
-        totals = table.sum(axis=1, keepdims=True)
-        tables[column] = table / np.where(
-            (totals > 0) & (logs[rows, None] > -np.inf), totals, np.inf
-        )
+        totals = table.sum(axis=1) * (logs[rows] > -np.inf)
+        tables[column] = table / np.where(totals > 0, totals, np.inf)[:, None]
     return logs, [tables[column] for column in range(len(tables))]

@@ -32,10 +32,8 @@ def marginal(mixture: Mixture, columns: Sequence[int]) -> np.ndarray:
 
 def _mixed_posteriors(mixture: Mixture, codes: np.ndarray) -> list[np.ndarray]:
     """The members' posteriors, each weighted by its share of the row's probability so far."""
-    gaps, total = (
-        [np.flatnonzero(cells == MISSING) for cells in codes.T],
-        np.full(len(codes), -np.inf),
-    )
+    gaps = [np.flatnonzero(cells == MISSING) for cells in codes.T]
+    total = np.full(len(codes), -np.inf)
     mixed = [np.zeros((len(rows), size)) for rows, size in zip(gaps, mixture.sizes, strict=True)]
     for member, log_factor in zip(mixture.members, mixture.log_factors, strict=True):
         logs, tables = messages.posteriors(member, codes)

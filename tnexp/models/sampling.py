@@ -9,6 +9,8 @@ from tnexp.contraction.threads import spread
 from tnexp.data.rows import MISSING
 from tnexp.limits import require_memory
 from tnexp.models import messages
+from tnexp.models.families import Family
+from tnexp.models.gauge import right_canonical
 from tnexp.models.mixture import Mixture
 from tnexp.models.network import TensorNetwork
 from tnexp.models.topology import ROOT
@@ -26,11 +28,8 @@ def sample(mixture: Mixture, count: int, rng: np.random.Generator) -> np.ndarray
     if len(mixture.members) == 1:
         return _sample(mixture.members[0], count, rng).T
     counts = rng.multinomial(count, np.divide(mixture.weights, sum(mixture.weights)))
-    codes, turns = (
-        np.empty((columns, count), np.int16),
-        np.split(rng.permutation(count), counts.cumsum()),
-    )
-    for member, rows in zip(mixture.members, turns, strict=False):
+    codes, turns = np.empty((columns, count), np.int16), rng.permutation(count)
+    for member, rows in zip(mixture.members, np.split(turns, counts.cumsum()), strict=False):
         codes[:, np.sort(rows)] = _sample(member, len(rows), rng) if len(rows) else 0
     return codes.T
 
@@ -38,6 +37,8 @@ def sample(mixture: Mixture, count: int, rng: np.random.Generator) -> np.ndarray
 def _sample(network: TensorNetwork, count: int, rng: np.random.Generator) -> np.ndarray:
     """Codes as (column, row)."""
     sites, simple = range(len(network.cores)), network.family.nonnegative
+    if network.family.squared and network.topology.is_chain:
+        network = network.with_cores(right_canonical(network.cores))  # then `_probed` adds nothing
     found = messages.up(network, network.cores, np.full((len(sites), 1), MISSING), sites)
     draw = (_by_states if simple else _by_vectors)(network, found)
     step = 8192 if simple else max(64, _BRANCHES // max(core[0].size for core in network.cores))
@@ -55,12 +56,10 @@ def _by_states(network: TensorNetwork, found: messages.Upward) -> Draw:
     def draw(out: np.ndarray, rng: np.random.Generator) -> None:
         chance, states = rng.random(out.shape), {ROOT: np.zeros(out.shape[1], np.int64)}
         _look_up(found.below[ROOT][0].cumsum(axis=1), rng.random(out[0].shape), states[ROOT])
-        for site, (parent, bond) in enumerate(
-            zip(network.topology.above, network.bonds[1:], strict=True)
-        ):
+        for site, parent in enumerate(network.topology.above):
             picks = states[parent].copy() if site in found.later else states.pop(parent)
             _look_up(tables[site], chance[site], picks)
-            out[site], states[site] = np.divmod(picks, bond)
+            out[site], states[site] = np.divmod(picks, network.cores[site].shape[3])
 
     return draw
 
@@ -77,6 +76,14 @@ def _look_up(table: np.ndarray, chance: np.ndarray, states: np.ndarray) -> None:
         states[n] = low
 
 
+def _probed(family: Family, vectors: np.ndarray, message: np.ndarray) -> np.ndarray:
+    """Each vector, followed by its products with the message's terms if they change its weight."""
+    metric = message.conj().T @ message
+    if family.squared and np.abs(metric - metric[0, 0] * np.eye(len(metric))).max() < 1e-12:
+        return vectors
+    return np.concatenate([vectors, vectors @ message.T], axis=-1)
+
+
 def _by_vectors(network: TensorNetwork, found: messages.Upward) -> Draw:
     """Carry an amplitude for each row. An LPS draws its purification index too, and forgets it.
 
@@ -84,10 +91,7 @@ def _by_vectors(network: TensorNetwork, found: messages.Upward) -> Draw:
     """
     family, above = network.family, network.topology.above
     cores = [core.reshape(len(core), -1, 1, core.shape[3]) for core in network.cores]
-    probed = [
-        np.concatenate([core, core @ found.below[site][0].T], axis=3).reshape(len(core), -1)
-        for site, core in enumerate(cores)
-    ]
+    probed = [_probed(family, core, found.below[site][0]) for site, core in enumerate(cores)]
 
     def pick(branches: np.ndarray, bond: int, chance: np.ndarray, picks: np.ndarray) -> np.ndarray:
         vectors = np.empty((len(branches), bond), family.dtype)
@@ -102,15 +106,12 @@ def _by_vectors(network: TensorNetwork, found: messages.Upward) -> Draw:
                 drawn = messages.up(network, cores, picks, range(previous[parent], site))
                 seen[parent] = seen[parent] * drawn.below[parent][:, 0]
                 seen[parent] /= np.abs(seen[parent]).max(axis=1, keepdims=True)
-            previous[parent], vectors = (
-                site,
-                seen[parent] if site in found.later else seen.pop(parent),
-            )
+            vectors = seen.pop(parent)
             if site in found.later:
-                terms = vectors[:, None] * found.later[site]
-                terms = np.concatenate([terms, terms @ found.sent[site][0].T], axis=2)
+                seen[parent], previous[parent] = vectors, site
+                terms = _probed(family, vectors[:, None] * found.later[site], found.sent[site][0])
                 vectors = pick(terms, len(core), rng.random(out[0].shape), picks[site])
-            branches = (vectors @ probed[site]).reshape(rows, core.shape[1], -1)
+            branches = np.tensordot(vectors, probed[site][:, :, 0], 1)
             seen[site] = pick(branches, core.shape[3], chance[site], picks[site])
             out[site] = picks[site] // network.cores[site].shape[2]
 
@@ -121,17 +122,14 @@ def _by_vectors(network: TensorNetwork, found: messages.Upward) -> Draw:
 def _branch(
     branches: np.ndarray, squared: bool, chance: np.ndarray, picks: np.ndarray, vectors: np.ndarray
 ) -> None:
-    """Pick one of each row's branches in proportion to its probability, and rescale it to 1.
-
-    A branch is a vector, followed by its products with the terms of the message that it meets.
-    """
+    """Pick one of each row's `_probed` branches by its probability, and rescale it to 1."""
     (count, options, entries), bond = branches.shape, vectors.shape[1]
     odds = np.empty(options)
     for n in range(count):
         total = 0.0
         for option in range(options):
             weight = 0.0 if squared else max(0.0, branches[n, option, -1])
-            for k in range(bond, entries if squared else 0):
+            for k in range(bond % entries, entries if squared else 0):
                 weight += branches[n, option, np.uint64(k)] ** 2
             odds[option] = total = total + weight
         pick = 0

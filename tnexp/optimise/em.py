@@ -23,11 +23,9 @@ _NEGLIGIBLE = 1e-60
 
 
 def em(
-    chain: TensorNetwork,
-    objective: Objective,
-    momentum: bool = True,
+    chain: TensorNetwork, objective: Objective, momentum: bool = True,
     prior: np.ndarray | None = None,
-) -> Iterator[Fit]:
+) -> Iterator[Fit]:  # fmt: skip
     """An `Optimiser`.
 
     `prior` holds pseudo-counts, laid out like the parameters, as shares of the total weight.

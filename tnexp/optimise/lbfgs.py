@@ -52,11 +52,9 @@ def precondition(chain: TensorNetwork) -> tuple[TensorNetwork, np.ndarray]:
 
 
 def descend(
-    function: Callable[..., tuple[float, np.ndarray]],
-    x: np.ndarray,
-    scaling: np.ndarray,
+    function: Callable[..., tuple[float, np.ndarray]], x: np.ndarray, scaling: np.ndarray,
     memory: int,
-) -> Iterator[tuple[np.ndarray, float, str, float]]:
+) -> Iterator[tuple[np.ndarray, float, str, float]]:  # fmt: skip
     """L-BFGS from `x`, with `scaling` as the diagonal of the first inverse Hessian.
 
     Yields the fields of a `Fit` after each evaluation. The line search backtracks, so it also

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from tnexp.plots.style import plain
+from tnexp.plots.style import literal
 
 _NAMED = 60  # more columns than this go by number
 
@@ -25,7 +25,9 @@ def information_maps(
         axes.grid(False)
         if len(names) <= _NAMED:
             axes.set_yticks(
-                range(len(names)), [f"{plain(n, 36)}  {k + 1}" for k, n in enumerate(names)], size=7
+                range(len(names)),
+                [f"{literal(n, 36)}  {k + 1}" for k, n in enumerate(names)],
+                size=7,
             )
             axes.set_xticks(
                 range(len(names)), [str(k + 1) for k in range(len(names))], size=6, rotation=90

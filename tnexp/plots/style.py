@@ -73,14 +73,14 @@ def save(figure: Figure, path: Path) -> None:
         )
 
 
-def plain(text: str, longest: int = 20) -> str:
+def literal(text: str, longest: int = 20) -> str:
     """A user's text, safe from mathtext and short enough to fit."""
     text = " ".join(text.split())
     return (text if len(text) <= longest else text[: longest - 1] + "…").replace("$", r"\$")
 
 
 def dataset_title(name: str, longest: int = 40) -> str:
-    return TABLES[name].title if name in TABLES else plain(name, longest)
+    return TABLES[name].title if name in TABLES else literal(name, longest)
 
 
 def panels(
@@ -123,7 +123,7 @@ def curves(frame: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, dict[str, Any]]]
     """The rows of each chain model and purification size, with the style of their line."""
     sizes = sorted(frame["purification"].dropna().unique())
     for k, name in enumerate(dict.fromkeys([*SERIES, *FAMILIES])):
-        label, colour, marker = SERIES.get(name, (plain(name), f"C{k}", "X"))
+        label, colour, marker = SERIES.get(name, (literal(name), f"C{k}", "X"))
         for size, rows in frame[frame["model"] == name].groupby("purification", dropna=False):
             style = {"label": label, "color": colour, "marker": marker, "linestyle": "-"}
             if pd.notna(size) and sizes != [2]:

@@ -20,7 +20,7 @@ from pydantic import (
 from tnexp.errors import InputError, unknown
 from tnexp.files import shipped
 
-FILE = "experiments.yaml"
+CONFIG_FILE = "experiments.yaml"
 _NAME = re.compile(r"\w[\w.-]*")
 MAX_RANK, _MOST_INDICES = 10_000, 1_000_000
 _NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
@@ -198,8 +198,10 @@ class Config(Generic[S]):
     """The experiments of one file, all validated. `kinds` maps each `kind` to its record."""
 
     def __init__(self, path: Path | None, kinds: Mapping[str, type[S]]) -> None:
-        self.path = path or (Path(FILE) if Path(FILE).exists() else shipped(FILE))
-        self._kinds, packaged = kinds, shipped(FILE)
+        self.path = path or (
+            Path(CONFIG_FILE) if Path(CONFIG_FILE).exists() else shipped(CONFIG_FILE)
+        )
+        self._kinds, packaged = kinds, shipped(CONFIG_FILE)
         own = self.path.resolve() == packaged.resolve()
         self._entries = _entries(self.path, {} if own else _entries(packaged, {}))
         self.experiments = {

@@ -33,9 +33,8 @@ def mutual_information(counts: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray
     totals = np.add.reduceat(margins, starts)
     joint = np.add.reduceat(np.add.reduceat(xlogy(counts, counts), starts, axis=1), starts)
     single = np.add.reduceat(xlogy(margins, margins), starts)
-    information = (joint - single - single.T + xlogy(totals, totals)) / np.where(
-        totals > 0, totals, 1
-    )
+    summed = joint - single - single.T + xlogy(totals, totals)
+    information = summed / np.where(totals > 0, totals, 1)
     np.fill_diagonal(information, 0)
     return np.asarray(np.maximum(information, 0))
 

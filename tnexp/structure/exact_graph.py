@@ -37,10 +37,8 @@ def exact_graph(rows: Rows) -> Graph | None:
         if kept < 0:
             return None
         best_first = np.argsort(-scores[child, :kept], kind="stable")
-        masks[child, :kept], scores[child, :kept] = (
-            masks[child, best_first],
-            scores[child, best_first],
-        )
+        for array in masks, scores:
+            array[child, :kept] = array[child, best_first]
     last = np.empty(2**count, np.uint8)
     _best_orders(masks, scores, np.empty(2**count), last)
     parents: list[tuple[int, ...]] = [()] * count
@@ -124,12 +122,8 @@ def _parent_sets(
     path[0] = count
     while depth or parent < count:
         if parent == path[depth]:  # no lower column is left: step back
-            depth, mask, cost, parent = (
-                depth - 1,
-                mask ^ 1 << parent,
-                cost / sizes[parent],
-                parent + 1,
-            )
+            depth, mask, cost = depth - 1, mask ^ 1 << parent, cost / sizes[parent]
+            parent += 1
             continue
         larger, bound = mask | 1 << parent, -np.inf
         for k in range(kept):
@@ -142,9 +136,8 @@ def _parent_sets(
         found = _refine(groups[depth], columns[parent], sizes[parent], ids, groups[depth + 1])
         depth, mask, cost, visits = depth + 1, larger, cost * sizes[parent], visits + rows
         path[depth], parent = parent, 0
-        score = (
-            total * _log_likelihood(groups[depth], columns[child], weights, counts[:found]) - cost
-        )
+        score = _log_likelihood(groups[depth], columns[child], weights, counts[:found])
+        score = total * score - cost
         if visits > _VISITS or kept == len(masks):
             return -1
         if score > bound:

@@ -31,9 +31,7 @@ def _path(strength: np.ndarray) -> list[int]:
     for a, b in zip(firsts[strongest].tolist(), seconds[strongest].tolist(), strict=True):
         if a in pieces and b in pieces and pieces[a] is not pieces[b]:
             left, right = pieces.pop(a), pieces.pop(b)
-            joined = (left if left[-1] == a else left[::-1]) + (
-                right if right[0] == b else right[::-1]
-            )
+            joined = left[:: 1 if left[-1] == a else -1] + right[:: 1 if right[0] == b else -1]
             pieces[joined[0]] = pieces[joined[-1]] = joined
     return next(iter(pieces.values()))
 

@@ -75,13 +75,9 @@ def _at_the_top(
 
 
 def train(
-    start: Halves,
-    u: np.ndarray,
-    labels: np.ndarray,
-    steps: int,
-    noise: float,
+    start: Halves, u: np.ndarray, labels: np.ndarray, steps: int, noise: float,
     rng: np.random.Generator,
-) -> Halves:
+) -> Halves:  # fmt: skip
     """`steps` of AdamW on batches of `u` (row, site), at a rate that rises, then falls to 0.
 
     The features get uniform noise of deviation `noise`.

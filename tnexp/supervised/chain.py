@@ -117,11 +117,8 @@ class ChainClassifier:
         arrays = {f"core_{site}": core for site, core in enumerate(self.cores)}
         arrays |= {**self.features._asdict(), "classes": np.array(self.classes.tolist())}
         feature_map = arrays.pop("feature_map")
-        return {
-            "model": self.NAMES[0],
-            "feature_map": feature_map,
-            "training": self.training,
-        }, arrays
+        meta = {"model": self.NAMES[0], "feature_map": feature_map, "training": self.training}
+        return meta, arrays
 
     @classmethod
     def from_parts(cls, meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:

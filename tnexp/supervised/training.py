@@ -63,9 +63,8 @@ def fit_classifier(
             f"not {len(classes):,} class(es) and {sites:,}"
         )
     swept = rows if options.solver == "sweeps" else _TRIM_ROWS
-    needed = 8 * rows * (sites + len(classes)) + 16 * swept * rank * (
-        len(classes) + math.sqrt(sites)
-    )
+    needed = 8 * rows * (sites + len(classes))
+    needed += 16 * swept * rank * (len(classes) + math.sqrt(sites))
     needed += 64 * rank**2 * (sites + 3 * len(classes)) + 24 * min(rows, sites) ** 2
     require_memory(needed, f"a classifier of rank {rank:,}", "choose a lower rank")
     features = Features.of(raw, options.feature_map)
@@ -80,12 +79,9 @@ def fit_classifier(
 
 
 def _by_sweeps(
-    u: np.ndarray,
-    targets: np.ndarray,
-    linear: Linear,
-    options: ClassifierOptions,
+    u: np.ndarray, targets: np.ndarray, linear: Linear, options: ClassifierOptions,
     _: np.random.Generator,
-) -> Trained:
+) -> Trained:  # fmt: skip
     cores = adam.linear_chain(*linear, min(options.rank, targets.shape[1] + 1)).cores()
     columns, status = np.ascontiguousarray(u.T), BUDGET
     loss = SquaredError(lambda site: vectors(columns[site]), targets, steps=3)
@@ -96,12 +92,9 @@ def _by_sweeps(
 
 
 def _by_adam(
-    u: np.ndarray,
-    targets: np.ndarray,
-    linear: Linear,
-    options: ClassifierOptions,
+    u: np.ndarray, targets: np.ndarray, linear: Linear, options: ClassifierOptions,
     rng: np.random.Generator,
-) -> Trained:
+) -> Trained:  # fmt: skip
     # Least squares aims at gaps of 1 between classes, and cross-entropy wants wider ones.
     halves = adam.linear_chain(3 * linear[0], 3 * linear[1], options.rank)
     batches = math.ceil(len(u) / adam.ROWS)

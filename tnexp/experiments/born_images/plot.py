@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from tnexp.data.benchmarks import BARS
 from tnexp.experiments.born_images.checks import beside_published
 from tnexp.experiments.born_images.work import HIDDEN
-from tnexp.plots.style import SERIES, draw_bonds, plain, rank_axis
+from tnexp.plots.style import SERIES, draw_bonds, literal, rank_axis
 from tnexp.runner.results import Result
 
 # Known pixels, redrawn ones, those that could not be redrawn, and the frame.
@@ -86,7 +86,7 @@ def figures(result: Result) -> dict[str, Figure]:
         curve.axhline(
             rows["floor"].iloc[0], color="black", linestyle="--", label="entropy of the images"
         )
-        curve.set(title=plain(name, 40), ylabel="Training NLL (nats per image)")
+        curve.set(title=literal(name, 40), ylabel="Training NLL (nats per image)")
         rank_axis(curve, rows["rank"])
         curve.legend(fontsize=8)
         draw_bonds(bonds, rows)

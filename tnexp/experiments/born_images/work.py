@@ -30,7 +30,7 @@ def image_rows(images: np.ndarray) -> Rows:
 
 
 def fit_born(
-    images: Sequence[np.ndarray], model: Spec, how: Sweeping,
+    images: Sequence[np.ndarray], spec: Spec, how: Sweeping,
     _parents: Sequence[bytes], rng: np.random.Generator,
 ) -> Outcome:  # fmt: skip
     """Also draws samples, and completes the first test images from their lower halves.
@@ -38,10 +38,9 @@ def fit_born(
     A half that the model rules out stays as it is, with its hidden pixels spelt `HIDDEN`.
     """
     train, test = map(image_rows, images)
-    fit = fit_by_sweeps(model, NLL(train.distinct()), how, rng)
-    saved = model_file.dump(
-        LabelledMixture(Mixture.of(fit.network), Codebook.numbered(train.sizes))
-    )
+    fit = fit_by_sweeps(spec, NLL(train.distinct()), how, rng)
+    model = LabelledMixture(Mixture.of(fit.network), Codebook.numbered(train.sizes))
+    saved = model_file.dump(model)
     fitted, halves = model_file.load(saved, LabelledMixture).density, test.codes[:SHOWN].copy()
     halves[:, : len(train.sizes) // 2] = MISSING
     samples, completed = sample(fitted, 2 * SHOWN, rng), halves.copy()

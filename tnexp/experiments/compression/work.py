@@ -38,12 +38,9 @@ def _objective(entries: bytes, shape: tuple[int, ...]) -> KL:
 
 
 def search_tensor(
-    tensor: np.ndarray,
-    spec: Spec,
-    budget: Budget,
-    parents: Sequence[bytes],
+    tensor: np.ndarray, spec: Spec, budget: Budget, parents: Sequence[bytes],
     rng: np.random.Generator,
-) -> Outcome:
+) -> Outcome:  # fmt: skip
     objective = _objective(tensor.tobytes(), tensor.shape)
     fit = compress(spec, objective, list(map(_from_bytes, parents)), budget, rng)
     kl = objective.loss(fit.network)

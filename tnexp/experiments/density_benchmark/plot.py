@@ -3,7 +3,7 @@
 from matplotlib.figure import Figure
 
 from tnexp.experiments.published import numbers
-from tnexp.plots.style import panels, plain
+from tnexp.plots.style import literal, panels
 from tnexp.runner.results import Result
 
 _COLOURS = {"ours": "#d62728", "mps": "#f59a1b", "tractable": "0.35"}
@@ -12,7 +12,7 @@ _COLOURS = {"ours": "#d62728", "mps": "#f59a1b", "tractable": "0.35"}
 def figures(result: Result) -> dict[str, Figure]:
     frame, published = result.frame, numbers("published_debd")
     groups = list(frame.groupby("dataset", sort=False))
-    figure, grid = panels([plain(name) for name, _ in groups], size=(4.4, 2.7))
+    figure, grid = panels([literal(name) for name, _ in groups], size=(4.4, 2.7))
     for (name, rows), axes in zip(groups, grid, strict=True):
         points = [
             (r.test_nll, f"tnexp: {r.model}, rank {r.rank}", "ours") for r in rows.itertuples()

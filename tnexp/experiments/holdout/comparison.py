@@ -81,14 +81,10 @@ def best_chain(table: Table, frame: pd.DataFrame, out: Path, seed: int) -> Label
     if chains.empty:
         return None
     row = chains.loc[chains["valid_nll"].idxmin()]
-    fitted, rows = (
-        model_file.load(out / row["model_file"], LabelledMixture),
-        observations(table.rows),
-    )
+    fitted = model_file.load(out / row["model_file"], LabelledMixture)
     how, rng = fitted.training, np.random.default_rng(seed)
-    recipe = Recipe(
-        Spec.of_row(row), fitted.density.members[0].topology, how["smoothing"], how["start"]
-    )
+    rows, topology = observations(table.rows), fitted.density.members[0].topology
+    recipe = Recipe(Spec.of_row(row), topology, how["smoothing"], how["start"])
     with serial_blas():
         return fitted_to(
             table, refit(recipe, how["checkpoint"], rows, REFIT_SECONDS, False, rng), plain=False,

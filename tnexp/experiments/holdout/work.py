@@ -103,6 +103,5 @@ def tune_graph(
         status = "exact" + ", on available cases" * train.has_gaps
     fits = {count: BayesNet.fit(train, graph, count) for count in _PSEUDO_COUNTS}
     best = min(fits, key=lambda count: valid.nll(fits[count].log_prob(valid.codes)))
-    return scored(
-        split, LabelledBayesNet(fits[best], split.codebook, name), status=status, smoothing=best
-    )
+    model = LabelledBayesNet(fits[best], split.codebook, name)
+    return scored(split, model, status=status, smoothing=best)

@@ -6,7 +6,7 @@ from matplotlib.ticker import PercentFormatter
 
 from tnexp.experiments.image_classifier.checks import held_out_name
 from tnexp.experiments.published import numbers
-from tnexp.plots.style import draw_bonds, plain, rank_axis
+from tnexp.plots.style import draw_bonds, literal, rank_axis
 from tnexp.runner.results import Result
 
 
@@ -31,7 +31,7 @@ def figures(result: Result) -> dict[str, Figure]:
                 errors.axhline(points["published"].iloc[0], **style)
             else:
                 errors.plot(points["rank"], points["published"], marker="o", mfc="white", **style)
-        errors.set(title=plain(name, 40), ylabel="Error", ylim=(0, None))
+        errors.set(title=literal(name, 40), ylabel="Error", ylim=(0, None))
         errors.yaxis.set_major_formatter(PercentFormatter(1, 0))
         rank_axis(errors, pd.concat([rows["rank"], known["rank"].dropna()]))
         errors.legend(fontsize=8)

@@ -43,7 +43,7 @@ def hmm_by_both(
     start = moves.random_start(model.blank(rows.sizes, trimmed=False), objective, rng)
     their_steps = pomegranate.baum_welch_steps(hmm_of_chain(start), rows)
     next(em(start, objective))  # loading code is not part of either time
-    pomegranate.load()
+    pomegranate.start()
     theirs, seconds = _timed(lambda: next(islice(their_steps, steps - 1, None)))
     ours, our_seconds = _timed(lambda: next(islice(em(start, NLL(rows), False), steps, None)))
     return _beside(chain_outcome(Fit(chain_of_hmm(theirs)), table), seconds, ours.loss, our_seconds)
@@ -53,7 +53,7 @@ def network_by_both(table: Table, _parents: Sequence[bytes], _rng: np.random.Gen
     """The graph is tnexp's for both: pomegranate's exact search does not finish on these tables."""
     rows = table.rows
     graph, status = best_graph(rows)
-    pomegranate.load()
+    pomegranate.start()
     theirs, seconds = _timed(lambda: pomegranate.fit_network(rows, graph))
     ours, our_seconds = _timed(lambda: BayesNet.fit(rows, graph))
     scored = outcome(LabelledBayesNet(theirs, table.codebook), table, status)

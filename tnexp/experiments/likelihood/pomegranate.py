@@ -14,7 +14,7 @@ from tnexp.models.hmm import HiddenMarkov
 _PSEUDO_COUNT = 1e-20
 
 
-def load() -> None:
+def start() -> None:
     """Import the engine, and keep it to one core like every other cell."""
     import pomegranate.bayesian_network
     import pomegranate.hmm  # noqa: F401
@@ -26,9 +26,7 @@ def load() -> None:
 def _tensors(rows: Rows) -> tuple[Any, Any]:
     import torch
 
-    return torch.tensor(rows.codes, dtype=torch.int64), torch.tensor(
-        rows.weights, dtype=torch.float32
-    )
+    return torch.tensor(rows.codes).long(), torch.tensor(rows.weights).float()
 
 
 def _distribution(values: Any) -> np.ndarray:

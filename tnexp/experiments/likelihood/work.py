@@ -45,10 +45,7 @@ def search_graph(table: Table, _parents: Sequence[bytes], _rng: np.random.Genera
 
 
 def train_as_in_paper(
-    table: Table,
-    spec: Spec,
-    how: PaperTraining,
-    _parents: Sequence[bytes],
+    table: Table, spec: Spec, how: PaperTraining, _parents: Sequence[bytes],
     rng: np.random.Generator,
-) -> Outcome:
+) -> Outcome:  # fmt: skip
     return chain_outcome(fit_as_in_paper(spec, NLL(table.rows), how, rng), table)
