@@ -1,13 +1,53 @@
 """Writing files so that none is ever seen half-written, and finding those that ship with tnexp."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from tnexp.errors import InputError
+
 PACKAGE = Path(__file__).parent
+
+# Endings that tell other programs what a file holds.
+_TELLING = [
+    ".csv",
+    ".tsv",
+    ".tab",
+    ".parquet",
+    ".pq",
+    ".xlsx",
+    ".xlsm",
+    ".xls",
+    ".ods",
+    ".sav",
+    ".zsav",
+    ".dta",
+    ".gz",
+    ".bz2",
+    ".xz",
+    ".zip",
+    ".json",
+    ".yaml",
+    ".png",
+    ".pdf",
+    ".svg",
+    ".npy",
+    ".npz",
+    ".qasm",
+    ".txt",
+]
+
+
+def require_ending(path: Path, *fitting: str) -> None:
+    """Refuse an ending that stands for another format than the one to be written."""
+    if path.suffix.lower() in set(_TELLING) - set(fitting):
+        raise InputError(
+            f"{path}: this is not a {path.suffix} file; let its name end in {fitting[0]}"
+        )
 
 
 def shipped(name: str) -> Path:
@@ -29,6 +69,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with temporary.open("wb") as stream:
+            if path.exists():  # a private file stays private
+                shutil.copymode(path, temporary)
             yield stream
             stream.flush()
             os.fsync(stream.fileno())

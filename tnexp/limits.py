@@ -5,6 +5,8 @@ from tnexp.machine import usable_memory
 
 MAX_COLUMNS = 20_000
 MAX_LABELS = 1_000
+# NumPy deals out no more rows of a tally than this.
+MAX_OBSERVATIONS = 10**9
 # A job may plan to use this share of the memory that its process may use.
 MEMORY_SHARE = 0.5
 

@@ -109,10 +109,8 @@ def test_the_result_ignores_row_order_tallying_and_the_number_of_cores():
     tallied = FRAME.value_counts().reset_index()
     with one_core():
         alone = fit()
-    weighted = tnexp.DensityModel(effort=0.02).fit(
-        tallied[list("abcd")], sample_weight=tallied["count"]
-    )
-    for model in (alone, fit(FRAME[::-1]), fit(tallied, weight="count"), weighted):
+    weighted = tnexp.DensityModel(effort=0.02).fit(FRAME, sample_weight=np.full(300, 7))
+    for model in (alone, fit(FRAME[::-1]), fit(tallied, counts="count"), weighted):
         np.testing.assert_array_equal(model.score_samples(FRAME), expected)
 
 
@@ -180,7 +178,7 @@ def test_a_long_chain_is_swept(name, plain):
 
 
 def test_scoring_in_pieces_keeps_order_row_names_and_weights(monkeypatch):
-    monkeypatch.setattr("tnexp.api.answers._PIECE", 1)
+    monkeypatch.setattr("tnexp.models.network._PIECE", 1)
     model, long = fit(FRAME.assign(w=2), weight="w"), pd.concat([FRAME] * 30, ignore_index=True)
     logs = model.score_samples(FRAME)
     np.testing.assert_allclose(model.score_samples(long), np.tile(logs, 30))

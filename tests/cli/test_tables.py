@@ -15,7 +15,9 @@ QUICK = ["--effort", 0.02]
 
 
 def frame_of(output):
-    return pd.read_csv(io.StringIO(output.stdout), dtype=str, keep_default_na=False)
+    """With the apostrophe that keeps a formula text taken off again."""
+    text = output.stdout.replace("'=1+1", "=1+1")
+    return pd.read_csv(io.StringIO(text), dtype=str, keep_default_na=False)
 
 
 def nll(*args):
@@ -32,9 +34,7 @@ def table():
     frame.insert(0, "id", [f"{k:04}" for k in range(200)])
     frame.to_csv("t.csv", index=False)
     summary = tnexp("fit", "t.csv", "-o", "m.npz", *QUICK).stderr
-    assert re.search(
-        r"200 rows × 4 columns, with 29 missing cells\nleft out as an id .* 'id'", summary
-    )
+    assert re.search(r"200 rows × 4 columns, with 29 missing cells\n.*\nleft out as an id", summary)
     return frame
 
 
@@ -86,7 +86,7 @@ def test_query_sample_and_impute_speak_the_users_labels(table):
 
 
 def test_info_and_its_plot(table):
-    assert "a,b: " in tnexp("info", "m.npz", "--plot", "mi.svg").stdout
+    assert "a,b: label; " in tnexp("info", "m.npz", "--plot", "mi.svg").stdout
     assert "$x_1$" in Path("mi.svg").read_text()
 
 
@@ -144,7 +144,7 @@ def test_a_model_remembers_how_to_read_its_table():
     assert json.loads(tnexp("score", "m.npz", "t.csv", "--json").stdout)["rows"] == 100
     assert tnexp("impute", "m.npz", "t.csv").stdout.startswith("0.0,A,0\n0.7,A,1\n")
     tnexp("sample", "m.npz", "-o", "s.csv", "--given", "0=99")
-    assert set(pd.read_csv("s.csv")["0"]) == {"above 3.7"}
+    assert set(pd.read_csv("s.csv")["0"]) == {99}
     assert json.loads(tnexp("score", "m.npz", "s.csv", "--json").stdout)["rows"] == 10
 
 

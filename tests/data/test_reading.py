@@ -1,16 +1,18 @@
 import csv
+import gzip
 import io
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
+import pyreadstat
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tnexp.data.reading import FileOptions, read_table
-from tnexp.data.table import TableOptions, make_table
-from tnexp.data.text import as_text
+from tnexp.data.formats.header import FileOptions
+from tnexp.data.reading import read_table
 from tnexp.data.writing import write_table
 from tnexp.errors import InputError
 
@@ -35,8 +37,16 @@ def read(content, name="t.csv", **options):
 
 
 def cells(name, **options):
-    frame, _ = read_table(Path(name), FileOptions(**options))
-    return [list(frame.columns), *frame.to_numpy().tolist()]
+    table = read_table(Path(name), FileOptions(**options))
+    columns = [
+        table.cells(k).by_row(np.array(table.cells(k).labels, object), "")
+        for k in range(len(table.names))
+    ]
+    return [table.names, *np.transpose(columns).tolist()]
+
+
+def as_text(frame):
+    return frame.astype("category")
 
 
 VARIANTS = {
@@ -69,20 +79,20 @@ def test_a_file_as_people_save_it(variant):
     assert read(VARIANTS[variant]) == ROWS
 
 
-@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".parquet", ".XLSX"])
+@pytest.mark.parametrize(
+    "suffix", [".csv", ".tsv", ".csv.gz", ".tsv.bz2", ".txt.xz", ".parquet", ".XLSX"]
+)
 def test_what_is_written_reads_back(suffix):
     write_table(as_text(pd.DataFrame(ROWS[1:], columns=ROWS[0])), Path(f"t{suffix}"))
     assert cells(f"t{suffix}") == ROWS
 
 
 def test_a_formula_stays_text_in_a_spreadsheet():
-    import openpyxl
-
-    write_table(as_text(pd.DataFrame({"=A2": ["=1+1"]})), Path("t.xlsx"))
+    write_table(as_text(pd.DataFrame({"=A2": ["{=1+1}"]})), Path("t.xlsx"))
     assert [cell.data_type for cell in openpyxl.load_workbook("t.xlsx").active["A"]] == ["s", "s"]
 
 
-LABELS = st.text("ab1 ,;|\t\"'=é\n", min_size=1, max_size=5).map(str.strip).filter(bool)
+LABELS = st.text("ab1 ,;|\t\"'=-@é\n", min_size=1, max_size=5).map(str.strip).filter(bool)
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -118,8 +128,7 @@ def test_sheets_with_a_title_an_offset_and_numbers():
     [
         ("", "t.csv", "empty"),
         ("a,b\n", "t.csv", "no rows"),
-        ("a,a\n1,2\n", "t.csv", "2 columns are named 'a'"),
-        ("a,b\n1,2\n1,2\n3\n", "t.csv", "row 4 has 1 cell"),
+        ("a,b\n1,2\n1,2\n3\n", "t.csv", "row 4 has 1 cell.*--skip-footer 1"),
         ("a,b\n1,2\n1,2\n3,4,5\n", "t.csv", "row 4 has 3 cell"),
         ("a,b\n1,2,3\n4,5,6\n7,8,9\n", "t.csv", "row 1 has 2 cell"),
         ('a,b\n1,"2\n3,4\n', "t.csv", "quote is never closed"),
@@ -128,6 +137,19 @@ def test_sheets_with_a_title_an_offset_and_numbers():
         ("a,b\n1,2\n".encode("utf-16-le"), "t.csv", "--encoding"),
         ("a,b\nx,1\ny,2\nTotal,3\n", "t.csv", "row 4 looks like a total"),
         ("a b\nx 1\ny 2\n", "t.csv", "spaces may separate"),
+        (
+            "512,33,b\n" + "".join(f"{k * 37},{k * 3},c\n" for k in range(1, 9)),
+            "t.csv",
+            "--no-header",
+        ),
+        ('a\tb\tc\nx\tu\t"so\ny\tv\tok\nx\tu\t15"\n', "t.tsv", "quote in row 2 swallows"),
+        (">s0\nAACC\n>s1\nCCCA\n", "t.fasta", "FASTA"),
+        ("% note\n@RELATION iris\n@attribute a numeric\n", "t.arff", "ARFF"),
+        ('[{"a": 1, "b": 2}]', "t.json", "JSON"),
+        (b"\x89PNG\r\n\x1a\n\0\0", "t.png", "not text at all"),
+        ("junk", "t.csv.gz", "Not a gzipped file"),
+        (gzip.compress(b"a,b\nx,y\n" * 9)[:-12], "t.csv.gz", "ended before"),
+        ("junk", "t.sav", "not a readable .sav"),
         ("junk", "t.xlsx", "not a readable spreadsheet"),
         ("junk", "t.parquet", "Parquet"),
         (",".join(map(str, range(20_001))) + "\n", "t.csv", "limit is 20,000"),
@@ -148,63 +170,112 @@ def test_options_settle_what_is_ambiguous():
     ]
 
 
-def table(cells, /, **options):
-    return make_table(as_text(pd.DataFrame(cells)), TableOptions(**options))
+def test_a_wrong_encoding_is_not_advised_again():
+    with pytest.raises(InputError, match=r"not utf-16 text. It may be UTF-8, which needs no"):
+        read("a,b\nx,y\n", encoding="utf-16")
 
 
-def test_only_empty_cells_are_missing_unless_named():
-    cells = {"a": ["NA", "None", "01", "1", "", "?"]}
-    found = table(cells)
-    assert set(found.codebook.columns[0].labels) == {"NA", "None", "01", "1", "?"}
-    assert (found.rows.codes[:, 0] < 0).tolist() == [False] * 4 + [True, False]
-    assert ["'NA'" in found.notes[1], "'?'" in found.notes[0]] == [True, True]
-    assert table(cells, missing=["NA", "?"]).rows.sizes == (3,)
+def test_a_label_that_a_spreadsheet_would_run_gets_an_apostrophe():
+    risky, plain = (
+        ["=1+1", "@SUM(A1)", "+A1", "-1+1", "'=x"],
+        ["+", "-", "-/-", "-5", "-$5", "+1.5", "'a"],
+    )
+    write_table(as_text(pd.DataFrame({"=h": risky + plain})), Path("t.csv"))
+    assert Path("t.csv").read_text().split() == [*("'" + t for t in ["=h", *risky]), *plain]
+    assert cells("t.csv") == [[label] for label in ["=h", *risky, *plain]]
 
 
-def test_ids_are_left_out_and_measurements_are_binned():
-    rng = np.random.default_rng(0)
-    columns = {
-        "number": rng.permutation(80),
-        "key": [f"p{k}" for k in range(80)],
-        "userID": rng.choice(10**6, 80, replace=False),
-        "income": rng.choice(90_000, 80, replace=False),
-        "height": ["NA", *(f"{value:.4f}".replace(".", ",") for value in rng.normal(2, 0.1, 79))],
-        "age": np.arange(80) % 20,
-    }
-    found = table(columns)
-    assert dict(zip(found.codebook.names, found.rows.sizes, strict=True)) == {
-        "income": 8,
-        "height": 9,
-        "age": 20,
-    }
-    assert found.rows.counts([0]).tolist() == [10] * 8
-    assert "'number', 'key', 'userID'" in found.notes[0]
-    assert table(columns, columns=["KEY"]).rows.sizes == (80,)
-    far = as_text(pd.DataFrame({"income": [-5, 1e9], "height": "NA", "age": "3.0"}))
-    assert found.codebook.encode(far).tolist() == [[0, 8, 3], [7, 8, 3]]
+BODY = [[str(9000 + k), "yn"[k % 2], "yyn"[k % 3], str(20 + k * 7 % 31)] for k in range(30)]
+NAMES = ["RespondentID", "Tea?", "Rain?", "Age"]
 
 
-def test_labels_that_differ_in_case_are_named_and_can_be_merged():
-    cells = {"gene": ["Aa", "AA", "Aa", "b"]}
-    assert table(cells).rows.sizes == (3,)
-    assert "gene: Aa/AA" in table(cells).notes[0]
-    assert 'look alike, kept apart: "a: it\'s/it’s."' in table({"a": ["it's", "it’s."]}).notes[0]
-    assert table(cells, merge_case=True).codebook.columns[0].labels == ("Aa", "b")
+def saved(rows, suffix):
+    if suffix == ".xlsx":
+        pd.DataFrame(rows).to_excel("t.xlsx", header=False, index=False)
+    else:
+        Path("t.csv").write_text(text(rows))
+    return f"t{suffix}"
 
 
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
 @pytest.mark.parametrize(
-    ("columns", "options", "message"),
+    ("above", "below", "row", "option", "count"),
     [
-        ({"a": [f"x{k % 1001}" for k in range(3000)]}, {}, "1,001 labels, and the limit is 1,000"),
-        ({"a": [f"{k % 30 + 1},500" for k in range(90)]}, {}, "thousands separator"),
-        ({"a": ["950", *(f"{k % 30 + 1}.500" for k in range(90))]}, {}, "thousands separator"),
-        ({"a": ["x", "y"], "w": [1, -1]}, {"weight": "w"}, "row 1: a weight must be"),
-        ({"a": ["x", "y"], "w": [1, None]}, {"weight": "w"}, "a weight must be"),
-        ({"a": ["x"]}, {"drop": ["b"]}, "unknown column 'b'; choose from 'a'"),
-        ({"id": [1, 2, 3]}, {}, "no column to model"),
-        ({"a": [[1], [2]]}, {}, "lists or records"),
+        ([["", "Response", "Response", ""]], [], 2, "header_rows", 2),
+        ([["", "", "", "years"]], [], 2, "header_rows", 2),
+        ([["Id", "Like tea?", "Like rain?", "Age?"], ['{"Q":1}'] * 4], [], 2, "header_rows", 3),
+        ([], [[""] * 4, ["Source: ONS", "", "", ""]], 33, "skip_footer", 1),
+        (
+            [],
+            [["Notes:", "", "", ""], [""] * 4, ["1. Ages are rounded", "", "", ""]],
+            32,
+            "skip_footer",
+            3,
+        ),
+        ([], [["Total", "", "", "999"], ["Source: ONS", "", "", ""]], 32, "skip_footer", 2),
     ],
 )
-def test_an_unusable_table_gets_its_cause(columns, options, message):
-    with pytest.raises(InputError, match=message):
-        table(columns, **options)
+def test_a_row_unlike_its_columns_is_named_with_its_option(
+    suffix, above, below, row, option, count
+):
+    name = saved([NAMES, *above, *BODY, *below], suffix)
+    with pytest.raises(InputError, match=f"row {row} .*--{option.replace('_', '-')} {count}"):
+        cells(name)
+    assert cells(name, **{option: count}) == [NAMES, *BODY]
+    assert len(cells(name, header_rows=1, skip_footer=0)) > len(BODY) + 1
+
+
+@pytest.mark.parametrize("last", [["9999", "", "", ""], ["", "maybe", "y", ""], ["", "", "", "99"]])
+def test_an_odd_last_row_with_one_ordinary_cell_is_data(last):
+    assert cells(saved([NAMES, *BODY, last], ".csv"))[-1] == last
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+def test_a_question_that_spans_its_options(suffix):
+    rows = [["id", "Pets?", "", "", "", "Tea?"], ["", "cat", "dog", "fish", "bird", "Response"]]
+    rows += [
+        [str(k), "cat" * (k % 2), "dog", "", "bird" * (k % 3 == 0), "yn"[k % 2]] for k in range(20)
+    ]
+    with pytest.raises(InputError, match="rows 1 and 2 look like one header; use --header-rows 2"):
+        cells(name := saved(rows, suffix))
+    pets = [f"Pets?: {pet}" for pet in rows[1][1:5]]
+    assert cells(name, header_rows=2) == [["id", *pets, "Tea?"], *rows[2:]]
+
+
+def test_skipped_lines_may_hold_anything():
+    content = 'a "title,with,more,cells\nx;y\n' + text() + "made by, us\n"
+    assert read(content, skip_rows=2, skip_footer=1) == ROWS
+
+
+def test_merged_cells_hold_what_they_show_and_errors_are_named():
+    book = openpyxl.Workbook()
+    for row in [["Title"], ["a", "b", "c"], ["y", 1, "#DIV/0!"], [None, 2, "=B4"], ["x", None, 3]]:
+        book.active.append(row)
+    for cells_merged in "A1:C1", "A3:A4", "A5:B5":
+        book.active.merge_cells(cells_merged)
+    book.save("t.xlsx")
+    assert cells("t.xlsx") == [["a", "b", "c"], ["y", "1", ""], ["y", "2", ""], ["x", "x", "3"]]
+    assert "'C3', 'C4'" in read_table(Path("t.xlsx")).notes[1]
+
+
+@pytest.mark.parametrize("suffix", [".sav", ".dta"])
+def test_value_labels_and_declared_missing_values_count(suffix):
+    frame = pd.DataFrame({"mood": [2, 1, 9, 2] * 8, "age": [*range(20, 51), 99]})
+    labels = {"mood": {1: "sad", 2: "glad", 9: "refused"}, "age": {99: "99 or more"}}
+    if suffix == ".sav":
+        pyreadstat.write_sav(
+            frame, "t.sav", variable_value_labels=labels, missing_ranges={"mood": [9]}
+        )
+    else:
+        frame["mood"] = frame["mood"].astype(object).replace(9, "a")
+        pyreadstat.write_dta(
+            frame, "t.dta", variable_value_labels=labels, missing_user_values={"mood": ["a"]}
+        )
+    assert cells(f"t{suffix}")[1:4] == [["glad", "20"], ["sad", "21"], ["", "22"]]
+    assert read_table(Path(f"t{suffix}")).cells(0).labels == ["sad", "glad"]
+
+
+def test_a_cell_too_long_for_a_spreadsheet_is_refused():
+    with pytest.raises(InputError, match="holds 32,767 characters"):
+        write_table(pd.DataFrame({"a": ["x" * 40_000]}), Path("t.xlsx"))
+    assert not list(Path().iterdir())

@@ -1,113 +1,167 @@
-"""Questions to a model, and its answers, in the table's own labels.
+"""Questions to a model, and its answers, in the table's own labels and types.
 
-The commands and the estimator both call these. Tables come and go as text (`data/text.py`).
+The commands and the estimator both call these. With `text`, an answer's columns are categorical
+text in the table's notation.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tnexp.api.labelled import Labelled, LabelledMixture
-from tnexp.data.codebook import Codebook, find_column
-from tnexp.data.rows import MISSING
+from tnexp.api.labelled import LabelledMixture
+from tnexp.data.cells import Fillings, RawTable, categorical_text
+from tnexp.data.codebook import Codebook, Matched
+from tnexp.data.column import Column
+from tnexp.data.rows import MISSING, Rows
+from tnexp.data.storage import NUMERIC, Storage
 from tnexp.data.table import read_weights
-from tnexp.data.text import as_text, check_names, label_of, text_column
 from tnexp.errors import InputError, require_from, unknown
 from tnexp.models import queries, sampling
 from tnexp.models.mixture import Mixture
 
-UNSEEN = ("error", "missing")
-_PIECE = 2**21  # cells
+UNSEEN_CHOICES = ("error", "missing")
 
 
-def encode(codebook: Codebook, frame: pd.DataFrame, unseen: str) -> np.ndarray:
-    if unseen not in UNSEEN:
-        raise unknown("value for unseen:", unseen, UNSEEN)
-    return codebook.encode(frame, unseen == "missing")
+def _lenient(unseen: str) -> bool:
+    if unseen not in UNSEEN_CHOICES:
+        raise unknown("value for unseen:", unseen, UNSEEN_CHOICES)
+    return unseen == "missing"
 
 
-def weights_of(codebook: Codebook, frame: pd.DataFrame) -> np.ndarray:
-    """The model's weight column, if it has one and the table has it too; else 1 for each row."""
-    name, names = codebook.weight, list(map(label_of, frame.columns))
-    if name is None or name.casefold() not in map(str.casefold, names):
-        return read_weights(frame, None)
-    name = find_column(name, names)
-    return read_weights(as_text(frame.iloc[:, [names.index(name)]]), name)
+def codes_of(codebook: Codebook, table: RawTable, unseen: str) -> np.ndarray:
+    return codebook.encode(table, _lenient(unseen))
 
 
-def log_probabilities(model: Labelled, frame: pd.DataFrame, unseen: str) -> np.ndarray:
-    """For any DataFrame, taken a piece at a time so that memory hardly grows with its rows."""
-    codebook = model.codebook
-    frame = frame.set_axis(check_names(list(map(label_of, frame.columns))), axis=1)
-    frame, logs = frame[codebook.match(frame)], np.empty(len(frame))
-    step = max(4096, _PIECE // len(codebook.columns))
-    for start in range(0, len(frame), step):
-        piece = as_text(frame.iloc[start : start + step])
-        logs[start : start + step] = model.density.log_prob(encode(codebook, piece, unseen))
-    return logs
+def rows_of(codebook: Codebook, table: RawTable, unseen: str, sample_weight: Any = None) -> Rows:
+    """A table's rows, by the model's weights and counts if it has those columns too."""
+    names = (
+        name if name and table.places(name) else None for name in (codebook.weight, codebook.counts)
+    )
+    weights = read_weights(table, next(names), next(names), sample_weight)[1]
+    return Rows(codes_of(codebook, table, unseen), weights, codebook.sizes)
 
 
-def _given(model: LabelledMixture, given: Mapping[Any, Any] | None) -> Mixture:
-    return model.density.given(model.codebook.evidence(given)) if given else model.density
+def outside_range(codebook: Codebook, codes: np.ndarray) -> dict[str, int]:
+    """For each column, how many of its numbers lie beyond all those that the model has seen."""
+    counts = {
+        column.name: int(np.isin(cells, [0, len(column.bins) - 1]).sum())
+        for column, cells in zip(codebook.columns, codes.T, strict=True)
+        if column.bins and column.bins.has_outside
+    }
+    return {name: count for name, count in counts.items() if count}
 
 
-def _labelled(codebook: Codebook, places: Sequence[int], codes: np.ndarray) -> pd.DataFrame:
-    columns = {}
-    for column, cells in zip((codebook.columns[k] for k in places), codes.T, strict=True):
-        columns[column.name] = pd.Categorical.from_codes(cells, column.labels, validate=False)
-    return pd.DataFrame(columns, copy=False)
+def _given(model: LabelledMixture, conditions: Mapping[int, tuple[int, float]]) -> Mixture:
+    masks = [np.ones(size, bool) for size in model.codebook.sizes]
+    for k, (code, _) in conditions.items():
+        masks[k] = np.arange(len(masks[k])) == code
+    return model.density.given(masks) if conditions else model.density
+
+
+def _frame(columns: Sequence[Column], arrays: Sequence[Any]) -> pd.DataFrame:
+    """An array of objects keeps that type, though pandas would infer another."""
+    series = (
+        pd.Series(a, dtype=object if str(a.dtype) == "object" else None, copy=False) for a in arrays
+    )
+    names = [column.name if column.key is None else column.key for column in columns]
+    return pd.DataFrame(dict(zip(names, series, strict=True)), copy=False)
 
 
 def marginal(
-    model: LabelledMixture, columns: Sequence[Any], given: Mapping[Any, Any] | None
+    model: LabelledMixture,
+    names: Sequence[Any],
+    given: Mapping[Any, Any] | None,
+    text: bool = False,
 ) -> pd.DataFrame:
-    """A row for each combination of the columns' labels, with its `probability`."""
-    places = [model.codebook.position(name) for name in columns]
+    """A row for each combination of the columns' labels or bins, with its `probability`."""
+    places = [model.codebook.position(name) for name in names]
     if not places or len(set(places)) < len(places):
         raise InputError("name at least one column, and each only once")
-    table = queries.marginal(_given(model, given), places)
-    codes = np.indices(table.shape, np.int16).reshape(len(places), -1).T
-    frame = _labelled(model.codebook, places, codes)
-    return pd.concat([frame, pd.Series(table.ravel(), name="probability")], axis=1)
+    table = queries.marginal(_given(model, model.codebook.conditions(given or {})), places)
+    codes = np.indices(table.shape, np.int16).reshape(len(places), -1)
+    columns, name = [model.codebook.columns[k] for k in places], "probability"
+    frame = _frame(
+        columns, [c.decode(each, None, text) for c, each in zip(columns, codes, strict=True)]
+    )
+    while name in frame:
+        name += "_"
+    return frame.assign(**{name: table.ravel()})
 
 
 def sample(
-    model: LabelledMixture, count: int, given: Mapping[Any, Any] | None, seed: Any
-) -> pd.DataFrame:
+    model: LabelledMixture, count: int, given: Mapping[Any, Any] | None, seed: int | None,
+    text: bool = False,
+) -> pd.DataFrame:  # fmt: skip
     require_from(0, whole=True, **{"the number of samples": count})
-    codes = sampling.sample(_given(model, given), int(count), np.random.default_rng(seed))
-    return _labelled(model.codebook, range(codes.shape[1]), codes)
+    conditions, rng = model.codebook.conditions(given or {}), np.random.default_rng(seed)
+    codes, arrays = sampling.sample(_given(model, conditions), int(count), rng), []
+    for k, (column, cells) in enumerate(zip(model.codebook.columns, codes.T, strict=True)):
+        numbers = None
+        if column.bins and k in conditions:  # it comes back as it was given
+            numbers = np.full(count, conditions[k][1])
+            if (column.bins.rounded(numbers[:1]) != numbers[:1]).any():
+                holds = column.storage.holds
+                storage = (
+                    Storage("floating")
+                    if holds == "integer" and (numbers % 1).any()
+                    else column.storage
+                )
+                column = replace(column, bins=replace(column.bins, decimals=None), storage=storage)
+        elif column.bins:
+            numbers = column.bins.draw(np.minimum(cells, len(column.bins) - 1), rng)
+        arrays.append(column.decode(cells, numbers, text))
+    return _frame(model.codebook.columns, arrays)
 
 
-def fillings(
-    model: LabelledMixture, frame: pd.DataFrame, unseen: str
-) -> dict[str, tuple[int, np.ndarray]]:
-    """For each column with gaps: its place in the model, and each row's filling or else -1.
+def fillings(model: LabelledMixture, table: RawTable, unseen: str, text: bool = False) -> Fillings:
+    """For each gap, the most probable label given the rest of its row, or the mean of a number.
 
-    A filling is the code of the most probable label given the rest of the row.
+    A label that the model has never seen is summed out, and stays as it is.
     """
-    codes, codebook = encode(model.codebook, frame, unseen), model.codebook
-    best = np.full_like(codes, MISSING)
-    for rows, place, table in queries.posteriors(model.density, codes):
-        if (impossible := ~table.any(axis=1)).any():
-            row = frame.index[rows[impossible][0]]
+    matches = list(model.codebook.match(table, _lenient(unseen)))
+    codes = np.array([matched.codes for matched in matches]).T
+    best, means = np.full_like(codes, MISSING), dict[int, np.ndarray]()
+    for rows, k, chances in queries.posteriors(model.density, np.maximum(codes, MISSING)):
+        if (impossible := ~chances.any(axis=1)).any():
+            row = table.index[rows[impossible][0]]
             raise InputError(f"row {row}: the model gives its known cells probability 0")
-        best[rows, place] = table.argmax(axis=1)
+        if bins := matches[k].column.bins:  # together, its numbers compete with its other labels
+            inside = chances[:, : len(bins)]
+            inside[:, 0], mean = inside.sum(axis=1), inside @ bins.means
+            means.setdefault(k, np.zeros(len(table)))[rows] = mean / np.maximum(
+                inside[:, 0], 1e-300
+            )
+        best[rows, k] = chances.argmax(axis=1)
     found = {}
-    for place, name in enumerate(codebook.match(frame)):
-        best[~codebook.is_missing(frame[name]), place] = MISSING  # an unseen label stays as typed
-        if (best[:, place] != MISSING).any():
-            found[name] = place, best[:, place]
+    for k, matched in enumerate(matches):
+        if len(rows := np.flatnonzero(codes[:, k] == MISSING)):
+            numbers = matched.column.bins.rounded(means[k][rows]) if matched.column.bins else None
+            found[matched.position] = rows, _as_in(matched, best[rows, k], numbers, text)
     return found
 
 
-def impute(model: LabelledMixture, frame: pd.DataFrame, unseen: str) -> pd.DataFrame:
-    """The table of text with its gaps filled. Other cells and columns stay as they are."""
-    filled = frame.copy()
-    for name, (place, codes) in fillings(model, frame, unseen).items():
-        cells, labels = frame[name].cat, model.codebook.columns[place].labels
-        merged = np.where(codes == MISSING, cells.codes, len(cells.categories) + codes.astype(int))
-        filled[name] = text_column(merged, [*cells.categories, *labels])
-    return filled
+def _as_in(matched: Matched, codes: np.ndarray, numbers: np.ndarray | None, text: bool) -> Any:
+    """Values as the table's own column writes and holds them, as far as its other cells show."""
+    _, cells, found, column = matched
+    known = (found >= 0) & (found < len(column.bins or column.labels))
+    if known.any() and not text:
+        storage = Storage.of(cells, known)
+        # A file without types may hold whole numbers only by chance.
+        if storage.dtype is None and {storage.holds, column.storage.holds} <= set(NUMERIC[:2]):
+            storage = column.storage
+        column = replace(column, storage=storage)
+    elif not text and cells.dtype is None:
+        column = replace(column, storage=column.storage._replace(dtype=None))
+    if column.bins:
+        return column.decode(codes, numbers, text)
+    spelt, own = list(column.labels), dict(zip(found.tolist(), range(len(found)), strict=True))
+    values, exact = list(column.storage.values(spelt)), {t: k for k, t in enumerate(cells.labels)}
+    for code in set(own) & set(range(len(spelt))):
+        k = exact.get(spelt[code], own[code])
+        spelt[code], values[code] = cells.labels[k], cells.values[k]
+    if text:
+        return categorical_text(spelt, codes)
+    return pd.Series(values, dtype=object).infer_objects().array.take(codes)

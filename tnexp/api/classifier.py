@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tnexp.api import model_file
-from tnexp.files import write_file
+from tnexp.api.seeds import seed_of
 from tnexp.supervised.chain import ChainClassifier
 from tnexp.supervised.training import ClassifierOptions, fit_classifier
 
@@ -55,7 +55,7 @@ class MPSClassifier(ClassifierMixin, BaseEstimator):
         )
         X, y = validate_data(self, X, y)
         check_classification_targets(y)
-        rng = np.random.default_rng(self.random_state)
+        rng = np.random.default_rng(seed_of(self.random_state))
         return self._adopt(fit_classifier(X, y, options, rng))
 
     def _adopt(self, fitted: ChainClassifier) -> Self:
@@ -85,7 +85,7 @@ class MPSClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         names = getattr(self, "feature_names_in_", np.empty(0)).tolist()
         training = self.fitted_.training | {"feature_names": names}
-        write_file(Path(path), model_file.dump(replace(self.fitted_, training=training)))
+        model_file.save(replace(self.fitted_, training=training), Path(path))
 
     @classmethod
     def of(cls, fitted: ChainClassifier) -> Self:

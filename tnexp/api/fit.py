@@ -1,5 +1,6 @@
 """`tnexp fit`: from a table or a tensor to one model, with every open choice made for the user."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from tnexp.fitting.settings import FitOptions
 from tnexp.fitting.validated import fit_validated, folds_of
 from tnexp.limits import MAX_LABELS, require_memory
 from tnexp.models.mixture import Mixture
+from tnexp.models.network import TensorNetwork
 from tnexp.optimise.objectives import KL, NLL
 from tnexp.structure.dependence import mutual_information, pair_counts
 
@@ -45,12 +47,27 @@ def fit_table(table: Table, options: FitOptions) -> LabelledMixture:
 def fitted_to(table: Table, mixture: Mixture, **facts: Any) -> LabelledMixture:
     """The model with its labels, its NLL unless it has a KL, and the data's mutual information."""
     rows, information = table.rows, None
+    mixture = replace(mixture, members=[_with_outside(m, table) for m in mixture.members])
     if "kl" not in facts:
         facts |= {"rows": len(rows), "nll": rows.nll(mixture.log_prob(rows.codes))}
     if sum(rows.sizes) <= _INFORMATION_LABELS:
         some = np.sort(np.random.default_rng(0).permutation(len(rows))[:_INFORMATION_ROWS])
         information = mutual_information(pair_counts(rows.take(some)), rows.sizes)
     return LabelledMixture(mixture, table.codebook, facts, information)
+
+
+def _with_outside(network: TensorNetwork, table: Table) -> TensorNetwork:
+    """Give each bin beyond the table's range what one more row would take from the bin beside it."""
+    cores = list(network.cores)
+    for k, column in enumerate(table.codebook.columns):
+        if column.bins:
+            counts, site = table.rows.counts([k]), network.topology.sites[k]
+            cores[site] = core = cores[site].copy()
+            for outer, inner in (0, 1), (len(column.bins) - 1, len(column.bins) - 2):
+                shares = np.array([1, counts[inner]]) / (counts[inner] + 1)
+                shares = np.sqrt(shares) if network.family.squared else shares
+                core[:, [outer, inner]] = core[:, [inner]] * shares[:, None, None]
+    return network.with_cores(cores)
 
 
 def fit_tensor(tensor: np.ndarray, options: FitOptions) -> LabelledMixture:

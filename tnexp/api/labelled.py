@@ -60,13 +60,15 @@ class LabelledMixture:
         if len({member.topology for member in members}) == 1 and members[0].topology.is_chain:
             inner = np.sum([member.bonds[1:-1] for member in members], axis=0, dtype=int)
             lines.append(f"bonds: {' '.join(map(str, [1, *inner, 1]))}")
-        if marks := self.codebook.missing:
+        if marks := self.codebook.marks.labels:
             lines.append(f"missing-value marks: {', '.join(marks)}")
-        lines.append("columns in chain order, with their labels:")
+        lines.append("columns in chain order, with their kinds and labels:")
         for column in (self.codebook.columns[k] for k in self.order):
             more = len(column.labels) - _LABELS_SHOWN
-            labels = " | ".join(column.labels[:_LABELS_SHOWN])
-            lines.append(f"  {column.name}: {labels}" + f" and {more} more" * (more > 0))
+            labels = " | ".join(label or "(empty)" for label in column.labels[:_LABELS_SHOWN])
+            lines.append(
+                f"  {column.name}: {column.kind}; {labels}" + f" and {more} more" * (more > 0)
+            )
         return lines
 
     def parts(self) -> tuple[dict[str, Any], cores.Arrays]:

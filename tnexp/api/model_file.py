@@ -13,6 +13,7 @@ import numpy as np
 
 from tnexp.api.labelled import LabelledBayesNet, LabelledMixture
 from tnexp.errors import InputError
+from tnexp.files import require_ending, write_file
 from tnexp.supervised.chain import ChainClassifier
 
 NEWEST_FORMAT = 2
@@ -31,6 +32,11 @@ def pack(meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray], sparse: bool
 
 def dump(model: Stored) -> bytes:
     return pack(*model.parts())
+
+
+def save(model: Stored, path: Path) -> None:
+    require_ending(path, ".npz")
+    write_file(path, dump(model))
 
 
 def load(source: Path | bytes, wanted: type | UnionType = Stored) -> Any:

@@ -42,20 +42,19 @@ def compare(
     from tnexp.api import model_file
     from tnexp.experiments import stages
     from tnexp.experiments.holdout import comparison
-    from tnexp.files import write_file
 
     names = [name.strip() for name in models.split(",") if name.strip()]
     experiment = comparison.experiment_for(table, names, ranks, purification, seed)
     data = tables.load(table, reading)
     plan = experiment.plan_for(dict.fromkeys(experiment.sources(), data))
     with options.workers(jobs, scheduler) as workers:
-        done = stages.run(comparison.result_name(table), experiment, plan, out, workers)
+        done = stages.run(comparison.result_name(table, out), experiment, plan, out, workers)
     if done.result and done.path:
         frame = done.result.frame
         show(comparison.ranking(experiment, data, frame, out))
         say(f"wrote {', '.join(map(str, [done.path, *stages.plot(done.path, out)]))}")
         if best := comparison.best_chain(data, frame, out, seed):
-            write_file(path := done.path.with_suffix(".npz"), model_file.dump(best))
+            model_file.save(best, path := done.path.with_suffix(".npz"))
             say(f"wrote {path}: {best.title}, the best chain on the validation rows")
     sys.exit(0 if done.complete else 1)
 
@@ -99,12 +98,13 @@ def fit(
 
     from tnexp.api import model_file
     from tnexp.api.fit import fit_table, fit_tensor
-    from tnexp.files import write_file
+    from tnexp.files import require_ending
     from tnexp.fitting.settings import FitOptions
 
     del jobs  # the option itself has set the number of cores
     how = FitOptions(model, rank, purification, plain, seed, effort)
     options.check_output(output, source)
+    require_ending(output, ".npz")
     if source.suffix.lower() == ".npy":
         try:
             tensor = np.lib.format.open_memmap(source, "r")
@@ -113,7 +113,7 @@ def fit(
         fitted = fit_tensor(tensor, how)
     else:
         fitted = fit_table(tables.load(source, reading), how)
-    write_file(output, model_file.dump(fitted))
+    model_file.save(fitted, output)
     click.echo("\n".join(fitted.report()))
     say(f"wrote {output}")
 

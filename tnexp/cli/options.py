@@ -5,7 +5,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -16,7 +16,15 @@ if TYPE_CHECKING:
 
     from tnexp.runner.workers import Workers
 
-FILE = click.Path(path_type=Path, dir_okay=False)
+
+class _File(click.Path):
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        if str(value).endswith(("/", os.sep)):  # Path would drop the slash
+            self.fail(f"{value!r} names a folder, and this takes a file.", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+FILE = _File(path_type=Path, dir_okay=False)
 SEED = click.IntRange(min=0)
 # OpenMP's variable also binds Arrow and PyTorch, and Rayon's binds Qiskit.
 _THREADS = ("OMP_NUM_THREADS", "RAYON_NUM_THREADS")

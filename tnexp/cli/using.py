@@ -74,7 +74,6 @@ def info(model: Path, plot: Path | None, table: Path | None, **reading: Any) -> 
     if plot is None:
         return
     from tnexp.api import answers
-    from tnexp.data.rows import Rows
     from tnexp.models import queries
     from tnexp.plots.information import information_maps
     from tnexp.plots.style import save, styled
@@ -83,10 +82,7 @@ def info(model: Path, plot: Path | None, table: Path | None, **reading: Any) -> 
     codebook, data = fitted.codebook, fitted.information
     maps = {"Model": mutual_information(queries.pair_probabilities(fitted.density), codebook.sizes)}
     if table is not None:
-        frame = tables.read(table, reading, codebook.names)
-        rows = Rows(
-            codebook.encode(frame, True), answers.weights_of(codebook, frame), codebook.sizes
-        )
+        rows = answers.rows_of(codebook, tables.read(table, reading, codebook), "missing")
         data = mutual_information(pair_counts(rows), codebook.sizes)
     if data is None:
         say("this model file keeps no summary of its data; give --table to draw that too")
@@ -117,15 +113,19 @@ def score(
 
     from tnexp.api import answers, model_file
     from tnexp.api.labelled import Labelled
-    from tnexp.data.rows import mean_nll
-    from tnexp.data.writing import write_table
+    from tnexp.data.writing import is_text, write_table
 
     options.check_output(per_row, model, table)
+    is_text(per_row)
     fitted = model_file.load(model, Labelled)
     codebook = fitted.codebook
-    frame = tables.read(table, reading, codebook.names)
-    logs = answers.log_probabilities(fitted, frame, unseen)
-    nll, impossible = mean_nll(logs, answers.weights_of(codebook, frame)), logs == -math.inf
+    rows = answers.rows_of(codebook, frame := tables.read(table, reading, codebook), unseen)
+    logs = fitted.density.log_prob(rows.codes)
+    nll, impossible = rows.nll(logs), logs == -math.inf
+    for name, count in answers.outside_range(codebook, rows.codes).items():
+        say(
+            f"{name}: {count:,} value(s) lie outside the range of the training rows, and score as rare"
+        )
     if impossible.any():
         say(
             f"{impossible.sum():,} row(s) have probability 0, "
@@ -148,11 +148,13 @@ def query(
 ) -> None:
     """Print the joint distribution of some columns, as CSV."""
     from tnexp.api import answers
-    from tnexp.data.writing import write_table
+    from tnexp.data.writing import is_text, write_table
 
     options.check_output(output, model)
     fitted = _mixture(model)
-    write_table(answers.marginal(fitted, columns, _conditions(given, fitted)), output)
+    write_table(
+        answers.marginal(fitted, columns, _conditions(given, fitted), is_text(output)), output
+    )
 
 
 @click.command()
@@ -166,11 +168,13 @@ def sample(
 ) -> None:
     """Print exact, independent samples, as CSV."""
     from tnexp.api import answers
-    from tnexp.data.writing import write_table
+    from tnexp.data.writing import is_text, write_table
 
     options.check_output(output, model)
     fitted = _mixture(model)
-    write_table(answers.sample(fitted, count, _conditions(given, fitted), seed), output)
+    write_table(
+        answers.sample(fitted, count, _conditions(given, fitted), seed, is_text(output)), output
+    )
 
 
 @click.command()
@@ -180,17 +184,19 @@ def sample(
 @unseen_option
 @tables.file_options
 def impute(model: Path, table: Path, output: Path | None, unseen: str, **reading: Any) -> None:
-    """Print a table with its empty cells filled, as CSV.
+    """Print a table with its empty cells filled, and nothing else changed.
 
-    Each gets its most probable label given the known cells of its row.
+    Given the known cells of its row, each gets its most probable label, or the mean of its number.
     """
     from tnexp.api import answers
-    from tnexp.data.writing import write_table
+    from tnexp.data.writing import is_text, write_filled
 
     options.check_output(output, model, table)
     fitted = _mixture(model)
-    frame = tables.read(table, reading, fitted.codebook.names)
-    write_table(answers.impute(fitted, frame, unseen), output, frame.attrs.get("header", True))
+    text, raw = is_text(output, table), tables.read(table, reading, fitted.codebook, whole=True)
+    write_filled(
+        raw, answers.fillings(fitted, raw, unseen, text or bool(raw.separator)), table, output
+    )
 
 
 @click.command()
@@ -206,9 +212,10 @@ def impute(model: Path, table: Path, output: Path | None, unseen: str, **reading
 def export(model: Path, form: str, output: Path) -> None:
     """Convert a model to an HMM or to a quantum circuit."""
     from tnexp.api.export import FORMATS
-    from tnexp.files import write_file
+    from tnexp.files import require_ending, write_file
 
     options.check_output(output, model)
+    require_ending(output, *{"hmm": [".npz"], "qasm": [".qasm", ".txt"]}[form])
     write_file(output, FORMATS[form](_mixture(model)))
     say(f"wrote {output}")
 

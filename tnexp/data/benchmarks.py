@@ -21,7 +21,7 @@ _IDX = (
 )
 
 
-class Source(NamedTuple):
+class DataSet(NamedTuple):
     """A data set's name, a hash of its content, and its arrays, which are empty unless fetched."""
 
     name: str
@@ -32,7 +32,7 @@ class Source(NamedTuple):
 def _source(
     dataset: str, files: Sequence[downloads.Download], paths: Sequence[Path], valid: str,
     folder: Path, fetch: bool, read: Callable[[Path], list[np.ndarray]],
-) -> Source:  # fmt: skip
+) -> DataSet:  # fmt: skip
     """From the catalogue's `files` if there are any, else from the user's `paths`."""
     if files:
         hashes = [file.sha256 for file in files]
@@ -45,10 +45,10 @@ def _source(
         arrays = [array for path in (paths if fetch else []) for array in read(path)]
     except (ValueError, KeyError, OSError, EOFError) as error:
         raise InputError(f"{dataset}: cannot be read ({error})") from None
-    return Source(dataset, hashlib.sha256("".join(hashes).encode()).hexdigest()[:16], arrays)
+    return DataSet(dataset, hashlib.sha256("".join(hashes).encode()).hexdigest()[:16], arrays)
 
 
-def density_benchmark(dataset: str, folder: Path, fetch: bool) -> Source:
+def density_benchmark(dataset: str, folder: Path, fetch: bool) -> DataSet:
     """Training, validation and test codes, from NAME.train.data, .valid.data and .test.data."""
     names = [f"{dataset}.{part}.data" for part in ("train", "valid", "test")]
     known = {file.file: file for file in downloads.files_of("debd")}
@@ -74,7 +74,7 @@ def _read_idx(path: Path) -> list[np.ndarray]:
     return [np.frombuffer(content, np.uint8, offset=4 + 4 * len(shape)).reshape(shape)]
 
 
-def labelled_images(dataset: str, folder: Path, fetch: bool) -> Source:
+def labelled_images(dataset: str, folder: Path, fetch: bool) -> DataSet:
     """Training images and labels, then test images and labels, in MNIST's format."""
     files = downloads.files_of(dataset) if dataset in ("mnist", "fashion-mnist") else []
     paths = [
@@ -99,10 +99,10 @@ def _read_images(path: Path) -> list[np.ndarray]:
     return [images.reshape(len(images), side, side).astype(np.int16) for images in sets]
 
 
-def binary_images(dataset: str, folder: Path, fetch: bool) -> Source:
+def binary_images(dataset: str, folder: Path, fetch: bool) -> DataSet:
     """Training and held-out images, (image, row, column)."""
     if dataset == BARS:
-        return Source(dataset, "4 × 4", [bars_and_stripes(4).astype(np.int16)] * 2)
+        return DataSet(dataset, "4 × 4", [bars_and_stripes(4).astype(np.int16)] * 2)
     files = downloads.files_of(dataset) if dataset == "han-mnist" else []
     valid = "han-mnist, bars-and-stripes, or an .npz file with the arrays data and data_test"
     return _source(dataset, files, [Path(dataset)], valid, folder, fetch, _read_images)

@@ -1,86 +1,117 @@
-"""A table's labels, and the way from its cells to integer codes and back."""
+"""A model's columns, and what it takes to read a table the same way again."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from tnexp.data.numbers import number_of
+from tnexp.data.cells import Cells, RawTable, label_of
+from tnexp.data.column import UNSEEN, Column, numbers_in
+from tnexp.data.notation import Hints, naming
 from tnexp.data.rows import MISSING
-from tnexp.data.text import label_of
+from tnexp.data.storage import own_numbers
 from tnexp.errors import InputError, unknown
 
-_UNSEEN = -2
+
+class Marks(NamedTuple):
+    """The labels that mean a missing cell, and the numbers that do however they are written."""
+
+    labels: Sequence[str] = ()
+    numbers: Sequence[float] = ()
+    merge_case: bool = False
+
+    def within(self, cells: Cells) -> np.ndarray:
+        """Which of a column's values are marks."""
+        if not self.labels:
+            return np.zeros(len(cells.values), bool)
+        if self.numbers and (numbers := own_numbers(cells, False)) is not None:
+            return np.isin(numbers, self.numbers)
+        fold = str.casefold if self.merge_case else str
+        texts = set(map(fold, self.labels))
+        marked = (fold(label) in texts or value_of(label) in self.numbers for label in cells.labels)
+        return np.fromiter(marked, bool, len(cells.values))
 
 
-@dataclass(frozen=True)
-class Column:
-    """A column's labels in code order.
+def value_of(label: str) -> float | None:
+    """The number that a mark spells. One with a leading zero is a code, and only matches itself."""
+    try:
+        return (
+            None if label[:1] == "0" and label[1:2].isdecimal() else float(label.replace(",", "."))
+        )
+    except ValueError:
+        return None
 
-    With `edges`, the first labels are bins: bin k holds the numbers above edge k - 1, up to edge k.
-    `dtype` is the type in which a DataFrame held the labels, if not as text.
-    """
 
-    name: str
-    labels: tuple[str, ...]
-    edges: tuple[float, ...] = ()
-    dtype: str | None = None
+class Matched(NamedTuple):
+    """A model's column in a table: where, its cells, each value's code, and its notation there."""
 
-    @cached_property
-    def values(self) -> pd.Index:
-        """The labels in the type that they came in."""
-        labels = pd.Index(self.labels)
-        if self.dtype is None:
-            return labels
-        return pd.Index(labels == "True") if self.dtype == "bool" else labels.astype(self.dtype)
+    position: int
+    cells: Cells
+    found: np.ndarray
+    column: Column
+
+    @property
+    def codes(self) -> np.ndarray:
+        labels = self.column.labels
+        return self.cells.by_row(self.found, labels.index("") if "" in labels else MISSING)
 
 
 @dataclass(frozen=True)
 class Codebook:
-    """What it takes to read a table the same way again. `columns` are in the table's own order."""
+    """`columns` are in the table's own order.
+
+    weight, counts  the names of those columns, if the table had them
+    header          False if the table's columns had no names
+    inputs          the names of all the table's columns, if they were not just these
+    """
 
     columns: tuple[Column, ...]
-    missing: tuple[str, ...] = ()
-    merge_case: bool = False
+    marks: Marks = Marks()
     weight: str | None = None
+    counts: str | None = None
+    header: bool = True
+    inputs: Sequence[str] = ()
 
     @classmethod
     def numbered(cls, sizes: Sequence[int]) -> "Codebook":
         """Columns and labels named 0, 1, ..., as for the axes of a tensor."""
-        columns = [Column(str(k), tuple(map(str, range(size)))) for k, size in enumerate(sizes)]
-        return cls(tuple(columns))
+        return cls(tuple(Column(str(k), tuple(map(str, range(n)))) for k, n in enumerate(sizes)))
 
     def to_meta(self, listed: Sequence[int] | None = None) -> dict[str, Any]:
         """The keys of a model file's `meta`, with the columns in the `listed` order."""
         columns = self.columns if listed is None else [self.columns[k] for k in listed]
+        optional = {
+            "types": {column.name: meta for column in columns if (meta := column.to_meta())},
+            "missing_numbers": self.marks.numbers,
+            "counts": self.counts,
+            "no_header": not self.header,
+            "inputs": self.inputs,
+        }
         return {
             "columns": [column.name for column in columns],
             "categories": [column.labels for column in columns],
             "table_order": self.names,
-            "bins": {column.name: column.edges for column in columns if column.edges},
-            "dtypes": {column.name: column.dtype for column in columns if column.dtype},
-            "missing": self.missing,
-            "merge_case": self.merge_case,
+            "bins": {column.name: column.bins.edges for column in columns if column.bins},
+            "missing": self.marks.labels,
+            "merge_case": self.marks.merge_case,
             "weight": self.weight,
-        }
+        } | {key: value for key, value in optional.items() if value}
 
     @classmethod
     def from_meta(cls, meta: Mapping[str, Any]) -> tuple["Codebook", list[int]]:
         """The inverse of `to_meta`: the codebook, and the order in which it was listed."""
-        bins, dtypes, names = meta.get("bins", {}), meta.get("dtypes", {}), meta["columns"]
+        names, labels = meta["columns"], dict(zip(meta["columns"], meta["categories"], strict=True))
         places = {name: k for k, name in enumerate(dict.fromkeys(meta.get("table_order", names)))}
         if sorted(places) != sorted(names):
             raise ValueError("its column names are inconsistent")
-        labels = dict(zip(names, meta["categories"], strict=True))
-        columns = tuple(
-            Column(name, tuple(map(str, labels[name])), tuple(bins.get(name, ())), dtypes.get(name))
-            for name in places
-        )
-        reading = tuple(meta.get("missing", ())), meta.get("merge_case", False), meta.get("weight")
-        return cls(columns, *reading), [places[name] for name in names]
+        return cls(
+            tuple(Column.from_meta(name, labels[name], meta) for name in places),
+            Marks(meta.get("missing", ()), meta.get("missing_numbers", ()), meta.get("merge_case", False)),
+            meta.get("weight"), meta.get("counts"), not meta.get("no_header"), meta.get("inputs", ()),
+        ), [places[name] for name in names]  # fmt: skip
 
     @cached_property
     def names(self) -> list[str]:
@@ -91,83 +122,78 @@ class Codebook:
         return tuple(len(column.labels) for column in self.columns)
 
     def position(self, name: Any) -> int:
-        return self.names.index(find_column(label_of(name), self.names))
+        """Of the column of that name, or the only one that differs from it just in letter case."""
+        name = label_of(name)
+        alike = [k for k, other in enumerate(self.names) if other.casefold() == name.casefold()]
+        if name not in self.names and len(alike) != 1:
+            raise unknown("column", name, self.names)
+        return self.names.index(name) if name in self.names else alike[0]
 
-    def _lookup(self, column: Column, labels: Sequence[str]) -> np.ndarray:
-        """The code of each label: MISSING, or _UNSEEN where the column has none for it."""
-        fold = str.casefold if self.merge_case else str
-        # pandas writes 1 as 1.0 in a column with gaps, so each spelling finds the other.
-        codes = {label.removesuffix(".0"): k for k, label in enumerate(column.labels)}
-        codes |= {fold(label): k for k, label in enumerate(column.labels)}
-        codes |= dict.fromkeys(map(fold, ("", *self.missing)), MISSING)
-        found = np.array(
-            [
-                codes.get(fold(label), codes.get(label.removesuffix(".0") or label, _UNSEEN))
-                for label in labels
-            ],
-            np.int16,
-        )
-        if column.edges:
-            numbers = np.array([number_of(label) for label in labels])
-            binned = (found == _UNSEEN) & ~np.isnan(numbers)
-            found[binned] = np.searchsorted(column.edges, numbers[binned])
-        return found
+    def _lookup(self, column: Column, cells: Cells, hints: Hints) -> tuple[np.ndarray, Column]:
+        with naming(column.name):
+            found, written = column.lookup(cells, hints, self.marks.merge_case)
+        return np.where(self.marks.within(cells), MISSING, found).astype(np.int16), written
 
-    def encode(self, frame: pd.DataFrame, unseen_as_missing: bool = False) -> np.ndarray:
-        """Codes (row, column) for a table of text, whose columns are matched by name."""
+    def match(self, table: RawTable, unseen_as_missing: bool) -> Iterator[Matched]:
+        """Find each column in a table, by name."""
+        ours = set(self.names)
+        for column in self.columns:
+            # A name that differs in case will do, unless it is another of the model's.
+            alike = {table.names[k] for k in table.places(column.name)}
+            if (
+                len(names := [name for name in alike if name == column.name or name not in ours])
+                != 1
+            ):
+                raise InputError(f"the table lacks the model's column {column.name!r}")
+            cells = table.cells(k := table.position(names[0]))
+            matched = Matched(k, cells, *self._lookup(column, cells, table.hints))
+            if (
+                not unseen_as_missing
+                and UNSEEN in matched.found
+                and UNSEEN in (codes := matched.codes)
+            ):
+                row = int(np.argmax(codes == UNSEEN))
+                label, kind = (
+                    cells.labels[cells.codes[row]],
+                    f" a {column.kind}, nor" * bool(column.bins),
+                )
+                raise InputError(
+                    f"column {table.names[k]!r}, row {table.index[row]}: {label!r} is not{kind} a "
+                    "label that the model has seen; --unseen missing (in Python, "
+                    "unseen='missing') treats such cells as empty"
+                )
+            yield matched
+
+    def encode(self, table: RawTable, unseen_as_missing: bool = False) -> np.ndarray:
+        """Codes (row, column)."""
         narrow = max(self.sizes) <= np.iinfo(np.int8).max
         codes = np.empty(
-            (len(frame), len(self.columns)), np.int8 if narrow else np.int16, order="F"
+            (len(table), len(self.columns)), np.int8 if narrow else np.int16, order="F"
         )
-        for k, (column, name) in enumerate(zip(self.columns, self.match(frame), strict=True)):
-            cells = frame[name].cat
-            found = self._lookup(column, list(cells.categories))[cells.codes.to_numpy()]
-            if not unseen_as_missing and (found == _UNSEEN).any():
-                row = int(np.argmax(found == _UNSEEN))
-                raise InputError(
-                    f"column {name!r}, row {frame.index[row]}: the model has never seen the label "
-                    f"{frame[name].iloc[row]!r}; --unseen missing (in Python, unseen='missing') "
-                    "treats such cells as empty"
-                )
-            codes[:, k] = np.maximum(found, MISSING)
+        for k, matched in enumerate(self.match(table, unseen_as_missing)):
+            codes[:, k] = np.maximum(matched.codes, MISSING)
         return codes
 
-    def is_missing(self, cells: pd.Series) -> np.ndarray:
-        """Which cells of a column of text are empty, or marked as missing."""
-        codes = self._lookup(Column("", ()), list(cells.cat.categories))
-        return (codes == MISSING)[cells.cat.codes.to_numpy()]
-
-    def match(self, frame: pd.DataFrame) -> list[str]:
-        """The frame's name for each column."""
-        present = set(frame.columns)
-        others = sorted(present - set(self.names))
-        names = []
-        for name in self.names:
-            try:
-                names.append(name if name in present else find_column(name, others))
-            except InputError:
-                raise InputError(f"the table lacks the model's column {name!r}") from None
-        return names
-
-    def evidence(self, given: Mapping[Any, Any]) -> list[np.ndarray]:
-        """For each column, a mask of the labels that `given` allows."""
-        masks = [np.ones(size, bool) for size in self.sizes]
+    def conditions(self, given: Mapping[Any, Any]) -> dict[int, tuple[int, float]]:
+        """For each column that is `given`, the code of its value, and its number or NaN."""
+        found: dict[int, tuple[int, float]] = {}
         for name, value in given.items():
             column = self.columns[k := self.position(name)]
-            (code,) = self._lookup(column, [label_of(value)])
+            cells = Cells.of(column.name, pd.Series([value]))
+            try:
+                code = Matched(k, cells, *self._lookup(column, cells, Hints())).codes[0]
+            except InputError:
+                raise InputError(
+                    f"{value!r} can be read in two ways; write it as the table's column "
+                    f"{column.name!r} did, or as 1234.5 or 2020-12-31"
+                ) from None
             if code < 0:
-                raise unknown(f"label of column {column.name!r}:", label_of(value), column.labels)
-            masks[k] &= np.arange(len(column.labels)) == code
-            if not masks[k].any():
+                raise unknown(f"value of column {column.name!r}:", label_of(value), column.labels)
+            number = np.nan
+            if column.bins:
+                number = numbers_in(cells, bool(column.notation.date), Hints(), column.notation)[1][
+                    0
+                ]
+            if found.setdefault(k, (code, number))[0] != code:
                 raise InputError(f"two values are given for column {column.name!r}")
-        return masks
-
-
-def find_column(name: str, names: Sequence[str]) -> str:
-    """`name` itself, or the only one of `names` that differs from it just in letter case."""
-    if name in names:
-        return name
-    alike = [other for other in names if other.casefold() == name.casefold()]
-    if len(alike) != 1:
-        raise unknown("column", name, names)
-    return alike[0]
+        return found

@@ -4,8 +4,11 @@ import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
-from tnexp.data.reading import FileOptions, read_table
-from tnexp.data.table import Table, make_table
+from tnexp.data.codebook import Codebook
+from tnexp.data.column import LABEL, Column
+from tnexp.data.formats.header import FileOptions
+from tnexp.data.reading import read_table
+from tnexp.data.table import Table, TableOptions, make_table
 from tnexp.errors import InputError, RunError
 from tnexp.files import shipped, write_file
 
@@ -69,9 +72,8 @@ def load_dataset(dataset: str, folder: Path | None = None, fetch: bool = False) 
     """A table by path or by name. A copy in `folder` comes first; `fetch` puts one there."""
     require_dataset(dataset)
     if dataset not in TABLES:
-        frame, notes = read_table(Path(dataset))
-        table = make_table(frame)
-        return table._replace(notes=notes + table.summary())
+        table = make_table(raw := read_table(Path(dataset)))
+        return table._replace(notes=raw.notes + table.summary())
     if folder is None or not (path := folder / f"{dataset}.csv").exists():
         path = original(dataset)
         if folder is not None and fetch:
@@ -79,4 +81,7 @@ def load_dataset(dataset: str, folder: Path | None = None, fetch: bool = False) 
     notes = (
         [] if _is_intact(dataset, path) else [f"{path} is not the paper's table; using it as it is"]
     )
-    return make_table(read_table(path, FileOptions(header=True))[0])._replace(notes=notes)
+    # The paper takes every column for labels.
+    raw = read_table(path, FileOptions(header=True, header_rows=1, skip_footer=0))
+    rows, codebook, _ = make_table(raw, TableOptions(types=dict.fromkeys(raw.names, LABEL)))
+    return Table(rows, Codebook(tuple(Column(c.name, c.labels) for c in codebook.columns)), notes)

@@ -2,8 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,11 +13,17 @@ MISSING = -1
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """`codes` is (row, column), with -1 for a missing cell; `sizes` counts each column's labels."""
+    """`codes` is (row, column), with -1 for a missing cell; `sizes` counts each column's labels.
+
+    each     the weight of one observation in each row. None means 1, so that weights are counts
+    ordered  for each ordered column, an id for each label. Neighbours with one id are alike
+    """
 
     codes: np.ndarray
     weights: np.ndarray
     sizes: tuple[int, ...]
+    each: np.ndarray | None = None
+    ordered: Mapping[int, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -27,7 +33,8 @@ class Rows:
         return float(self.weights.sum())
 
     def take(self, which: np.ndarray | slice) -> "Rows":
-        return Rows(self.codes[which], self.weights[which], self.sizes)
+        each = None if self.each is None else self.each[which]
+        return replace(self, codes=self.codes[which], weights=self.weights[which], each=each)
 
     def distinct(self) -> "Rows":
         """Equal rows merged and sorted, so that neighbours share prefixes. Weight 0 is dropped."""
@@ -35,7 +42,7 @@ class Rows:
         keys = codes.view(f"V{2 * codes.shape[1]}").ravel()
         _, first, group = np.unique(keys, return_index=True, return_inverse=True)
         weights = np.bincount(group, self.weights[self.weights > 0])
-        return Rows(codes[first].astype(np.int16), weights, self.sizes)
+        return replace(self, codes=codes[first].astype(np.int16), weights=weights, each=None)
 
     def counts(self, columns: Sequence[int]) -> np.ndarray:
         """The weighted contingency table of `columns`, over the rows where all are known."""

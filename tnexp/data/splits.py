@@ -1,39 +1,37 @@
-"""Setting rows aside. Whole-number weights are counts, and are dealt out one by one."""
+"""Setting rows aside. A row that stands for several observations is dealt out one by one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from tnexp.data.rows import MISSING, Rows
 
 
-def are_counts(weights: np.ndarray) -> bool:
-    return bool((weights % 1 == 0).all() and weights.sum() < 1e9)
-
-
 def observations(rows: Rows) -> Rows:
-    """The rows that hold something, weighted so that the total is the number of observations.
+    """The rows that hold something.
 
-    Counts are merged, so a table gives the same result in any row order, listed or tallied.
+    Without relative weights they are merged, so that neither their order nor tallying matters.
     """
     rows = rows.take((rows.codes != MISSING).any(axis=1) & (rows.weights > 0))
-    if are_counts(rows.weights):
-        return rows.distinct()
-    return Rows(rows.codes.astype(np.int16), rows.weights / rows.weights.mean(), rows.sizes)
+    return (
+        rows.distinct() if rows.each is None else replace(rows, codes=rows.codes.astype(np.int16))
+    )
 
 
 def deal(rows: Rows, shares: Sequence[float], rng: np.random.Generator) -> list[np.ndarray]:
-    """Split the weights at random into parts of the given shares. Returns each part's weights."""
-    counted = are_counts(rows.weights)
-    left = rows.weights.astype(np.int64) if counted else np.ones(len(rows), np.int64)
-    ends = np.rint(np.cumsum([0, *shares]) / sum(shares) * left.sum()).astype(int)
-    parts = []
+    """Split the observations at random into parts of the given shares. Returns their weights."""
+    each = 1.0 if rows.each is None else rows.each
+    left = np.rint(rows.weights / each).astype(np.int64)
+    ends, parts = np.rint(np.cumsum([0, *shares]) / sum(shares) * left.sum()).astype(int), []
     for size in np.diff(ends):
         parts.append(rng.multivariate_hypergeometric(left, size))
         left = left - parts[-1]
-    return [part * (1.0 if counted else rows.weights) for part in parts]
+    return [part * each for part in parts]
 
 
 def weighted(rows: Rows, weights: np.ndarray) -> Rows:
-    """The rows with other weights; those with none are left out."""
-    return Rows(rows.codes[weights > 0], weights[weights > 0], rows.sizes)
+    """The rows with other weights; those left with no observation are dropped."""
+    return replace(rows, weights=weights).take(
+        weights > (0.5 if rows.each is None else rows.each / 2)
+    )

@@ -1,40 +1,34 @@
-"""From a table of text to rows that can be fitted: which columns count, and their labels."""
+"""From a table as it came to rows that can be fitted: which columns count, and with what weight."""
 
-import re
-import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from tnexp.data.codebook import Codebook, Column, find_column
-from tnexp.data.numbers import bin_labels, is_grouped, number_of, quantile_edges, refuse_thousands
+from tnexp.data.cells import RawTable, label_of, listed
+from tnexp.data.codebook import Codebook, Marks, value_of
+from tnexp.data.column import KINDS, numbers_in
+from tnexp.data.inference import Setting, infer
+from tnexp.data.notation import naming
 from tnexp.data.rows import MISSING, Rows
-from tnexp.data.text import label_of
-from tnexp.errors import InputError
-from tnexp.limits import MAX_LABELS
-
-# A column with more distinct numbers than this is binned.
-MANY_NUMBERS = 20
-# Labels that often mean "missing". They stay labels, with a note, unless the user says so.
-_SUSPECT = {"?", "na", "n/a", "nan", "null", "#n/a"}
-_ID_NAME = re.compile(r"(^|[^A-Za-z])(?i:id|uuid|index)$|[a-z](ID|Id)$|^column 1$|^Unnamed: 0$")
-_STRAIGHT = str.maketrans("‘’“”–−", "''\"\"--")
+from tnexp.errors import InputError, unknown
+from tnexp.limits import MAX_LABELS, MAX_OBSERVATIONS
 
 
 @dataclass(frozen=True)
 class TableOptions:
-    """Which columns to use, and how. A column named in `columns` is never taken for an id."""
+    """Which columns to use, and how. One named in `columns` or `types` is never taken for an id."""
 
-    columns: Sequence[str] = ()
-    drop: Sequence[str] = ()
-    weight: str | None = None
-    missing: Sequence[str] = ()
+    columns: Sequence[Any] = ()
+    drop: Sequence[Any] = ()
+    weight: Any = None
+    counts: Any = None
+    missing: Sequence[Any] = ()
     merge_case: bool = False
-    bins: int = 8
+    bins: int | None = None
+    types: Mapping[Any, str] = field(default_factory=dict)
 
 
 class Table(NamedTuple):
@@ -45,130 +39,110 @@ class Table(NamedTuple):
     notes: list[str]
 
     def summary(self) -> list[str]:
-        gaps = int((self.rows.codes == MISSING).sum())
-        size = f"{len(self.rows):,} rows × {len(self.rows.sizes):,} columns"
-        return [f"read {size}" + (f", with {gaps:,} missing cells" if gaps else ""), *self.notes]
+        gaps, columns = int((self.rows.codes == MISSING).sum()), self.codebook.columns
+        size = f"read {len(self.rows):,} rows × {len(columns):,} columns"
+        names = {kind: [column.name for column in columns if column.kind == kind] for kind in KINDS}
+        kinds = [f"{kind}: {listed(each, 12)}" for kind, each in names.items() if each]
+        return [size + f", with {gaps:,} missing cells" * bool(gaps), *kinds, *self.notes]
 
 
-def make_table(frame: pd.DataFrame, options: TableOptions | None = None) -> Table:
-    """Find each column's labels in a table of text, and encode it."""
-    options, present = options or TableOptions(), list(frame.columns)
-    if not 2 <= options.bins <= MAX_LABELS:
-        raise InputError(f"the number of bins must be from 2 to {MAX_LABELS}, not {options.bins}")
-    weight = options.weight and find_column(label_of(options.weight), present)
-    chosen = [find_column(label_of(name), present) for name in options.columns]
-    dropped = {find_column(label_of(name), present) for name in options.drop} | {weight}
-    marks = tuple(label_of(mark) for mark in options.missing)
-    fold = str.casefold if options.merge_case else str
-    absent = set(map(fold, ("", *marks)))
-    weights = read_weights(frame, weight)
-    columns, remarks = [], defaultdict(list)
-    for name in dict.fromkeys(chosen or present):
-        if name in dropped:
-            continue
-        cells = frame[name].cat
-        tally = np.bincount(cells.codes, minlength=len(cells.categories)).tolist()
-        counts = {
-            k: n
-            for k, n in zip(cells.categories, tally, strict=True)
-            if n and fold(k) not in absent
-        }
-        if not counts:
-            remarks["left out, as it has no values"].append(name)
-        elif not chosen and _is_id(name, counts, frame[name]):
-            remarks["left out as an id (name it in --columns to keep it)"].append(name)
-        else:
-            # A categorical column's unused labels count too, so that every split has them all.
-            unused = [k for k in cells.categories if k not in counts and fold(k) not in absent]
-            columns.append(_column(name, counts | dict.fromkeys(unused, 0), options, remarks))
-    notes = [f"{remark}: {_listed(names)}" for remark, names in remarks.items()]
+def make_table(
+    table: RawTable, options: TableOptions | None = None, sample_weight: Any = None
+) -> Table:
+    """Find each column's kind and labels, and encode the table."""
+    options, remarks = options or TableOptions(), defaultdict[str, list[str]](list)
+    if options.bins is not None and not 2 <= options.bins <= MAX_LABELS - 2:
+        raise InputError(
+            f"the number of bins must be from 2 to {MAX_LABELS - 2}, not {options.bins}"
+        )
+    weight, tally = (
+        None if name is None else table.names[table.position(name)]
+        for name in (options.weight, options.counts)
+    )
+    kinds = {table.position(name): kind for name, kind in options.types.items()}
+    for kind in set(kinds.values()) - set(KINDS):
+        raise unknown("kind of column", kind, KINDS)
+    unwanted = [label_of(name) for name in (*options.drop, weight, tally) if name is not None]
+    dropped = {k for name in unwanted for k in table.places(name) or [table.position(name)]}
+    chosen = [table.position(name) for name in options.columns] or range(len(table.names))
+    chosen = [k for k in dict.fromkeys(chosen) if k not in dropped and k not in table.unnamed]
+    counts, weights = read_weights(table, weight, tally, sample_weight)
+    if weight and not (weights_in(table, weight) % 1).any():
+        remarks["taken as relative weights (if they count identical rows, use --counts)"] = [weight]
+    marks, columns = _marks(table, chosen, options, remarks), []
+    observed, weighted = counts if tally else None, weights if (weights != 1).any() else None
+    setting = Setting(observed, weighted, marks, table.hints, options.bins, remarks)
+    for k in chosen:
+        name, key = table.names[k], table.keys[k]
+        if column := infer(name, table.cells(k), kinds.get(k), bool(options.columns), setting):
+            table.position(name)  # no other column may have it
+            numbered = isinstance(key, int | float | np.number)
+            columns.append(replace(column, key=np.asarray(key).item()) if numbered else column)
+    notes = [f"{remark}: {listed(names)}" for remark, names in remarks.items()]
     if not columns:
         raise InputError("; ".join(["the table has no column to model", *notes]))
-    codebook = Codebook(tuple(columns), marks, options.merge_case, weight)
-    return Table(Rows(codebook.encode(frame), weights, codebook.sizes), codebook, notes)
+    inputs = table.names if table.names != [column.name for column in columns] else ()
+    codebook = Codebook(tuple(columns), marks, weight, tally, table.header, inputs)
+    each = None if (weights == counts).all() else weights / np.maximum(counts, 1)
+    ordered = {k: runs for k, column in enumerate(columns) if (runs := column.runs) is not None}
+    return Table(
+        Rows(codebook.encode(table, True), weights, codebook.sizes, each, ordered), codebook, notes
+    )
 
 
-def read_weights(frame: pd.DataFrame, name: str | None) -> np.ndarray:
-    """Each row's weight: the number in column `name`, or without a name 1."""
+def _marks(
+    table: RawTable, chosen: Sequence[int], options: TableOptions, remarks: dict[str, list[str]]
+) -> Marks:
+    """One mark that is found nowhere may be several, with commas between."""
+
+    def of(labels: list[str]) -> Marks:
+        numbers = (value_of(label) for label in labels)
+        return Marks(
+            labels, [x for x in numbers if x is not None and np.isfinite(x)], options.merge_case
+        )
+
+    def found(mark: str) -> bool:
+        return not mark or any(of([mark]).within(table.cells(k)).any() for k in chosen)
+
+    marks: list[str] = []
+    for mark in map(label_of, options.missing):
+        marks += [mark] if "," not in mark or found(mark) else map(label_of, mark.split(","))
+    if unused := [mark for mark in marks if not found(mark)]:
+        remarks["no cell matches the missing-value mark"] = unused
+    return of(marks)
+
+
+def weights_in(table: RawTable, name: str | None, what: str = "weight") -> np.ndarray:
+    """The numbers in a column of weights or counts; without one, 1 for each row."""
     if name is None:
-        return np.ones(len(frame))
-    cells = frame[name].cat
-    refuse_thousands(name, list(cells.categories))
-    weights = np.array([number_of(label) for label in cells.categories])[cells.codes]
-    valid = np.isfinite(weights) & (weights >= 0)
+        return np.ones(len(table))
+    cells = table.cells(table.position(name))
+    with naming(name):
+        numbers = cells.by_row(numbers_in(cells, False, table.hints)[1], np.nan)
+    valid = (numbers >= 0) & ((numbers % 1 == 0) | (what == "weight"))
     if not valid.all():
-        row = int(np.argmin(valid))
+        row, whole = int(np.argmin(valid)), "whole " * (what != "weight")
         raise InputError(
-            f"column {name!r}, row {frame.index[row]}: "
-            f"a weight must be a number, 0 or more, not {frame[name].iloc[row]!r}"
+            f"column {name!r}, row {table.index[row]}: a {what} must be a {whole}number, 0 or "
+            f"more, not {[*cells.labels, ''][cells.codes[row]]!r}"
         )
-    if not weights.any():
-        raise InputError(f"every weight in column {name!r} is 0")
-    return weights
+    return numbers
 
 
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5} more" if names[5:] else "")
-
-
-def _is_id(name: str, counts: dict[str, int], cells: pd.Series) -> bool:
-    """Whether the column names its rows. Measurements can be all distinct too, and are kept."""
-    rows, named = sum(counts.values()), bool(_ID_NAME.search(name))
-    if named and (len(counts) == rows > 1 or len(counts) > max(MANY_NUMBERS, rows / 2)):
-        return True
-    if len(counts) <= max(MANY_NUMBERS, 0.9 * rows):
-        return False
-    numbers = np.array([number_of(label) for label in counts])
-    if np.isnan(numbers).mean() > 0.5:
-        return not any(map(is_grouped, counts))
-    if len(counts) < rows or (numbers % 1 != 0).any():
-        return False
-    steps = np.diff([number_of(label) for label in cells if label in counts])
-    long_codes = len(set(map(len, counts))) == 1 and numbers.min() >= 1e5
-    return bool((steps > 0).all() or (steps < 0).all() or np.ptp(numbers) < 2 * rows or long_codes)
-
-
-def _column(
-    name: str, counts: dict[str, int], options: TableOptions, remarks: dict[str, list[str]]
-) -> Column:
-    values = {label: value for label in counts if np.isfinite(value := number_of(label))}
-    many = max(MANY_NUMBERS, len(counts) / 2)
-    if sum(label in values or is_grouped(label) for label in counts) > many:
-        refuse_thousands(name, list(counts))
-    edges: tuple[float, ...] = ()
-    bins: list[str] = []
-    if len(set(values.values())) > max(many, options.bins):
-        edges = quantile_edges(list(values.values()), [counts[k] for k in values], options.bins)
-        bins = bin_labels(edges)
-        counts = {k: n for k, n in counts.items() if k not in values and k not in bins}
-        remarks["binned by quantiles"].append(name)
-        for label in counts:
-            remarks["not a number, so a label beside the bins"].append(f"{name}: {label}")
-    labels = _spellings(name, counts, options.merge_case, remarks)
-    if len(bins) + len(labels) > MAX_LABELS:
-        raise InputError(
-            f"column {name!r} has {len(labels):,} labels, and the limit is {MAX_LABELS:,}; "
-            "group them, or leave the column out with --drop"
-        )
-    labels.sort(key=lambda label: (values.get(label, np.inf), label))
-    return Column(name, (*bins, *labels), edges)
-
-
-def _spellings(
-    name: str, counts: dict[str, int], merge_case: bool, remarks: dict[str, list[str]]
-) -> list[str]:
-    """The labels to keep. Those that may be slips of the pen, or may mean "missing", are named."""
-    by_case, by_look = defaultdict(list), defaultdict(list)
-    for label in sorted(counts, key=lambda label: (-counts[label], label)):
-        by_case[label.casefold()].append(label)
-    for folded, alike in by_case.items():
-        look = unicodedata.normalize("NFKC", folded).translate(_STRAIGHT).removesuffix(".0")
-        by_look[" ".join(look.rstrip(".").split())].append(alike[0])
-        if len(alike) > 1:
-            done = "merged" if merge_case else "kept apart (--merge-case merges them)"
-            remarks[f"labels that differ only in case, {done}"].append(f"{name}: {'/'.join(alike)}")
-        if folded in _SUSPECT:
-            remarks[f"{alike[0]!r} counts as a label (--missing makes it missing) in"].append(name)
-    for alike in (alike for alike in by_look.values() if len(alike) > 1):
-        remarks["labels that look alike, kept apart"].append(f"{name}: {'/'.join(alike)}")
-    return [alike[0] for alike in by_case.values()] if merge_case else list(counts)
+def read_weights(
+    table: RawTable, weight: str | None, tally: str | None, sample_weight: Any = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """How many observations each row stands for, and its weight. Both add up to the same."""
+    counts = weights_in(table, tally, "count")
+    if counts.sum() >= MAX_OBSERVATIONS:
+        raise InputError(f"the counts add up to {MAX_OBSERVATIONS:,} or more; use --weight")
+    extra = np.ones(len(table)) if sample_weight is None else np.asarray(sample_weight, float)
+    if extra.shape != counts.shape or not (np.isfinite(extra) & (extra >= 0)).all():
+        raise InputError("sample_weight must hold one number, 0 or more, for each row")
+    weights = counts.copy()
+    for relative in weights_in(table, weight), extra:  # only their ratios matter
+        weights *= relative / (relative.max(initial=0) or 1)
+    if len(table) and not weights.any():
+        raise InputError("every row has a weight or a count of 0")
+    counts[weights == 0] = 0
+    return counts, weights * (counts.sum() / (weights.sum() or 1))

@@ -1,75 +1,117 @@
-"""From a table to a file or to standard output."""
+"""From a table to a file or to standard output, by the file's ending."""
 
-import csv
-import io
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
+from pandas.api.types import is_list_like
 
-from tnexp.data.reading import PARQUET, SHEETS
+from tnexp.data.cells import Cells, Fillings, RawTable, categorical_text, put
+from tnexp.data.formats import delimited
+from tnexp.data.reading import PARQUET, SHEETS, STATISTICAL
+from tnexp.data.storage import Storage
 from tnexp.errors import InputError
 from tnexp.files import replacing
 
-_CELLS = 2**21
-_SHEET_ROWS, _SHEET_COLUMNS = 2**20 - 1, 2**14
+_TEXT = ("", ".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".out")
+_SEPARATORS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
+
+
+def _ending(path: Path | None) -> str:
+    """Without that of its compression, if it is compressed text."""
+    packed = path is not None and path.suffix.lower() in delimited.COMPRESSED
+    return "" if path is None else (Path(path.stem) if packed else path).suffix.lower()
+
+
+def is_text(path: Path | None, source: Path | None = None) -> bool:
+    """Whether a table is written there as text. Refuses an ending that it cannot be written with."""
+    ending, binary = _ending(path), PARQUET + SHEETS + STATISTICAL
+    if ending in _TEXT or (ending == _ending(source) and ending not in binary):
+        return True
+    same = ending == ".xlsm" == _ending(source)
+    if path and ending == path.suffix.lower() and (same or ending in (*PARQUET, ".xlsx")):
+        return False
+    raise InputError(f"{path}: a table is written as .csv, .tsv, .csv.gz, .parquet or .xlsx")
+
+
+@contextmanager
+def _opened(path: Path | None) -> Iterator[BinaryIO]:
+    if path is None:
+        sys.stdout.flush()
+        yield sys.stdout.buffer
+        return
+    with replacing(path) as stream:
+        if compress := delimited.COMPRESSED.get(path.suffix.lower()):
+            with compress(stream, "wb") as packed:
+                yield packed
+        else:
+            yield stream
 
 
 def write_table(frame: pd.DataFrame, path: Path | None, header: bool = True) -> None:
-    """Write in the format that the file's ending names: by default, and without a file, CSV."""
-    suffix = path.suffix.lower() if path else ""
-    if path is None:
-        sys.stdout.flush()
-        sys.stdout.buffer.writelines(_delimited(frame, ",", header))
+    """Where the path `is_text`, each column holds categorical text, or numbers."""
+    with _opened(path) as stream:
+        if is_text(path):
+            delimited.write(frame, _SEPARATORS.get(_ending(path), ","), header, stream)
+        elif _ending(path) in PARQUET:
+            from tnexp.data.formats import parquet
+
+            parquet.write(frame, stream)
+        else:
+            from tnexp.data.formats import sheets
+
+            sheets.write(frame, header, stream)
+
+
+def keeps_format(table: RawTable, source: Path, path: Path | None) -> bool:
+    """Whether the table, read from `source`, can be written to `path` just as it came."""
+    before, after = _ending(source), _ending(path)
+    if table.separator:
+        other = after != before and (_SEPARATORS.get(after) == "\t") != (table.separator == "\t")
+        return is_text(path, source) and not (other and after in _SEPARATORS)
+    return table.rewrite is not None and (after == before or {after, before} <= set(PARQUET))
+
+
+def write_filled(table: RawTable, fillings: Fillings, source: Path, path: Path | None) -> None:
+    """In the table's own format if the path allows, and else converted. Text is filled with text."""
+    if keeps_format(table, source, path) and table.rewrite:
+        with _opened(path) as stream:
+            table.rewrite(fillings, stream)
         return
-    with replacing(path) as stream:
-        if suffix in PARQUET:
-            frame.to_parquet(stream, index=False)
-        elif suffix == ".xlsx":
-            _sheet(frame, stream, header)
-        elif suffix in SHEETS:
-            raise InputError(f"{path}: of the spreadsheet formats, only .xlsx can be written")
-        else:
-            stream.writelines(_delimited(frame, "\t" if suffix == ".tsv" else ",", header))
+    text, columns = is_text(path), []
+    for k in range(len(table.names)):
+        columns.append(_converted(table, k, fillings.get(k), text))
+    write_table(
+        pd.DataFrame(dict(enumerate(columns))).set_axis(table.names, axis=1), path, table.header
+    )
 
 
-def _quoted(labels: Iterable[object], separator: str) -> list[str]:
-    """Each label as the csv module writes it within a row."""
-    buffer, cells = io.StringIO(), []
-    writer = csv.writer(buffer, delimiter=separator)
-    for label in labels:
-        buffer.seek(0)
-        buffer.truncate()
-        writer.writerow([label, ""])
-        cells.append(buffer.getvalue()[:-3])
-    return cells
-
-
-def _delimited(frame: pd.DataFrame, separator: str, header: bool) -> Iterator[bytes]:
-    """The text in pieces. A label is quoted once, not once for each cell, and Arrow joins them."""
-    if header:
-        yield (separator.join(_quoted(frame.columns, separator)) + "\n").encode()
-    columns = []
-    for _, column in frame.items():
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            labels = pa.array(_quoted(column.cat.categories, separator), pa.string())
-            columns.append(pa.DictionaryArray.from_arrays(column.cat.codes.to_numpy(), labels))
-        else:
-            columns.append(pa.array(column.to_numpy()))
-    step = max(1, _CELLS // len(columns))
-    for start in range(0, len(frame), step):
-        cells = [column[start : start + step].cast(pa.string()) for column in columns]
-        lines = pc.binary_join_element_wise(*cells, separator)
-        yield "\n".join([*lines.to_pylist(), ""]).encode()
-
-
-def _sheet(frame: pd.DataFrame, stream: BinaryIO, header: bool) -> None:
-    if len(frame) > _SHEET_ROWS or frame.shape[1] > _SHEET_COLUMNS:
-        raise InputError("the table is too large for a spreadsheet; write .csv or .parquet")
-    text_stays_text = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
-    with pd.ExcelWriter(stream, engine="xlsxwriter", engine_kwargs=text_stays_text) as writer:
-        frame.to_excel(writer, index=False, header=header)
+def _converted(
+    table: RawTable, k: int, filling: tuple[np.ndarray, object] | None, text: bool
+) -> pd.Series:
+    column = table.columns[k]
+    if isinstance(column, pd.Series):
+        values = column.reset_index(drop=True)
+    else:
+        kept = [
+            None if not label else value
+            for label, value in zip(column.labels, column.values, strict=True)
+        ]
+        values = pd.Series(np.array([*kept, None], object)[column.codes], dtype=object)
+    if filling:
+        values = put(values, *filling)
+    if text or table.separator:
+        if values.dtype == object:  # lists and records too
+            texts = [str(np.asarray(v).tolist()) if is_list_like(v) else v for v in values]
+            values = pd.Series(texts, dtype=object)
+        cells = Cells.of(table.names[k], values)
+        labels, codes = [*cells.labels, *[""] * bool((cells.codes < 0).any())], cells.codes
+        if text:
+            return pd.Series(categorical_text(labels, codes))
+        storage = Storage.of(Cells(codes, labels, text=True), np.array(labels, object) != "")
+        return pd.Series(storage.values(labels).take(codes))
+    return values if isinstance(column, pd.Series) else values.infer_objects()

@@ -13,7 +13,8 @@ from tnexp.runner.config import Names
 
 
 def table_hash(table: Table) -> str:
-    return digest([table.rows.digest(), table.codebook.to_meta()])[:16]
+    """Stored results know the paper's tables by this, and so it keeps the empty `dtypes`."""
+    return digest([table.rows.digest(), table.codebook.to_meta() | {"dtypes": {}}])[:16]
 
 
 class OnTables(Experiment):

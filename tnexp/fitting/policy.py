@@ -36,6 +36,8 @@ TENSOR_LBFGS = partial(lbfgs, memory=30, stretch=60)
 # matters most at first, so each gap is about half as long again as the last.
 STEPS = (3, 4, 6, 9, 13, 20, 30, 45, 70, 100)
 ROUNDS = (1, 1, 2, 2, 3, 4, 6, 9, 14, 20)
+# Widths for smoothing across neighbouring bins, as shares of a column. Wider ones lose its detail.
+BLURS = (0.015, 0.03, 0.06, 0.12)
 # Each fold sets a fifth aside, which leaves a fit close enough to one on all rows.
 FOLDS = 5
 # The most members, rank and entries of an average. They keep its queries and its file small.

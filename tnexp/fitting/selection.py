@@ -8,7 +8,7 @@ import numpy as np
 
 from tnexp.contraction.threads import spread
 from tnexp.data.rows import Rows
-from tnexp.fitting.policy import STEPS, most_members, smoothed_cost
+from tnexp.fitting.policy import BLURS, STEPS, most_members, smoothed_cost
 from tnexp.fitting.smoothed import Recipe
 from tnexp.models.network import TensorNetwork
 from tnexp.optimise.protocols import BUDGET, CONVERGED
@@ -122,6 +122,14 @@ class Tuner:
             return recipe._replace(smoothing=float(np.clip(recipe.smoothing * step, *_SMOOTHING)))
 
         self._walk(moved, 1 / 4)
+
+    def blur(self) -> None:
+        """Widen the kernel of ordered columns while that helps."""
+        for width in BLURS if self._folds[0].train.ordered else ():
+            if width > self.best.recipe.blur and not self.offer(
+                self.best.recipe._replace(blur=width)
+            ):
+                return
 
     def rank(self, highest: int) -> None:
         def moved(recipe: Recipe, step: float) -> Recipe:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tnexp.data.rows import Rows
-from tnexp.fitting import moves
+from tnexp.fitting import moves, neighbours
 from tnexp.fitting.policy import ROUNDS, STEPS, Method, method_for
 from tnexp.fitting.settings import Sweeping
 from tnexp.fitting.spec import Spec
@@ -25,27 +25,33 @@ STARTS = ("sticky", "symbols")
 
 
 class Recipe(NamedTuple):
-    """A smoothed fit, but for when it stops. `smoothing` counts imagined rows for each state."""
+    """A smoothed fit, but for when it stops.
+
+    `smoothing` counts imagined rows for each state, and `blur` is the width of `neighbours.kernels`.
+    """
 
     spec: Spec
     topology: Topology
     smoothing: float = 1.0
     start: str = STARTS[0]
+    blur: float = 0.0
 
     def checkpoints(self, rows: Rows, rng: np.random.Generator) -> Iterator[TensorNetwork]:
         """Ever closer fits to `rows`. None of them gives a row of known labels probability 0."""
         spec, method = self.spec, method_for(self.spec.family, rows)
-        blank = spec.blank(rows.sizes, self.topology)
+        blank, kernels = spec.blank(rows.sizes, self.topology), neighbours.kernels(rows, self.blur)
         if spec.family.nonnegative:
             counts = [rows.counts([column]) + 0.5 for column in self.topology.columns]
             marginals = [count / count.sum() for count in counts]
             start = _simple_hmm(blank, marginals, self.start, rng)
             prior = _simple_hmm(blank, marginals, self.start).params * (self.smoothing / rows.total)
+            blur = neighbours.blurring(blank, kernels)
             if method is Method.MINIBATCHES:
-                yield from _every(online_em(start, NLL(rows), prior, rng), ROUNDS)
+                yield from _every(online_em(start, NLL(rows), prior, blur, rng), ROUNDS)
             else:
-                yield from _every(em(start, NLL(rows), momentum=False, prior=prior), STEPS)
+                yield from _every(em(start, NLL(rows), False, prior, blur), STEPS)
             return
+        rows = neighbours.jittered(rows, kernels, rng)
         noisy = NLL(_with_noise(rows, self.smoothing * spec.rank, rng))
         start = moves.random_start(blank, noisy, rng, 0.1)
         if method is Method.MINIBATCHES:

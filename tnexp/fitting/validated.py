@@ -42,6 +42,7 @@ def choose(
 
     def refine(tuner: Tuner) -> None:
         for _ in range(2):
+            tuner.blur()
             tuner.smoothing()
             if options.model is None and (spec := tuner.best.recipe.spec).family.nonnegative:
                 tuner.among("spec", [spec._replace(name=name) for name in policy.NONNEGATIVE])

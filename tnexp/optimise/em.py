@@ -5,7 +5,7 @@ ordinary backward pass. The cores are kept as P(symbol, right | left), which mak
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
 
 import numpy as np
@@ -20,15 +20,17 @@ from tnexp.optimise.protocols import BUDGET, Fit, Objective, gains
 _WINDOW = 8
 # A smaller count becomes 0: it cannot change a sum, and would decay into slow subnormal numbers.
 _NEGLIGIBLE = 1e-60
+Blur = Callable[[np.ndarray], np.ndarray]
 
 
 def em(
     chain: TensorNetwork, objective: Objective, momentum: bool = True,
-    prior: np.ndarray | None = None,
+    prior: np.ndarray | None = None, blur: Blur = np.asarray,
 ) -> Iterator[Fit]:  # fmt: skip
     """An `Optimiser`.
 
-    `prior` holds pseudo-counts, laid out like the parameters, as shares of the total weight.
+    `prior` holds pseudo-counts, laid out like the parameters, as shares of the total weight, and
+    `blur` may move counts between labels.
     With `momentum`, each entry moves on by the factor by which it has just changed; a step that
     raises the loss is replaced by the plain one.
     """
@@ -40,7 +42,9 @@ def em(
         loss, gradient = objective(trial := chain.with_params(params), normalised=True)
         if params is plain or loss <= lowest:
             best, lowest, previous = trial, loss, plain
-            params = plain = normalise_counts(_counts(params, gradient, prior), shapes, hidden)
+            params = plain = normalise_counts(
+                blur(_counts(params, gradient, prior)), shapes, hidden
+            )
             if momentum:
                 params = normalise_counts(_extrapolated(plain, previous), shapes, hidden)
         else:

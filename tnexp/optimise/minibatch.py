@@ -9,7 +9,7 @@ from tnexp.data.rows import Rows
 from tnexp.models.gauge import stochastic
 from tnexp.models.network import TensorNetwork
 from tnexp.optimise.batches import epochs
-from tnexp.optimise.em import normalise_counts
+from tnexp.optimise.em import Blur, normalise_counts
 from tnexp.optimise.lbfgs import precondition
 from tnexp.optimise.objectives import NLL
 from tnexp.optimise.protocols import Fit
@@ -29,7 +29,7 @@ def _rounds(rows: Rows, rng: np.random.Generator) -> Iterator[list[tuple[NLL, fl
 
 
 def online_em(
-    chain: TensorNetwork, objective: NLL, prior: np.ndarray, rng: np.random.Generator
+    chain: TensorNetwork, objective: NLL, prior: np.ndarray, blur: Blur, rng: np.random.Generator
 ) -> Iterator[Fit]:
     """Stepwise EM (Liang and Klein, 2009): the M-step uses a running mean of the batches' counts.
 
@@ -48,8 +48,10 @@ def online_em(
             total += counts
             running *= 1 - rate
             running += rate * counts
-            params = normalise_counts(running + prior, shapes, hidden)
-        yield Fit(chain.with_params(normalise_counts(total / len(batches) + prior, shapes, hidden)))
+            params = normalise_counts(blur(running + prior), shapes, hidden)
+        yield Fit(
+            chain.with_params(normalise_counts(blur(total / len(batches) + prior), shapes, hidden))
+        )
 
 
 def momentum_descent(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,20 +14,30 @@ from tnexp.api.labelled import Labelled, LabelledMixture
 from tnexp.contraction.threads import serial_blas
 from tnexp.data.splits import observations
 from tnexp.data.table import Table
+from tnexp.errors import InputError
 from tnexp.experiments.holdout.checks import chosen_by_validation
 from tnexp.experiments.holdout.experiment import Holdout
 from tnexp.experiments.holdout.work import standard_error
+from tnexp.experiments.stages import result_path
 from tnexp.fitting.policy import REFIT_SECONDS
 from tnexp.fitting.smoothed import Recipe
 from tnexp.fitting.spec import Spec
 from tnexp.fitting.validated import refit
 from tnexp.models.bayesnet import GRAPHS
 from tnexp.models.families import TABLE_FAMILIES
+from tnexp.runner.cells import digest
 from tnexp.runner.config import validated
+from tnexp.runner.results import read_result
 
 
-def result_name(path: Path) -> str:
-    return "compare_" + re.sub(r"\W+", "_", path.stem)[:60]
+def result_name(path: Path, out: Path) -> str:
+    """By the table's name. If another table has had that, by its whole path too."""
+    name = "compare_" + re.sub(r"\W+", "_", path.stem)[:60]
+    with suppress(InputError):
+        settings = read_result(result_path(out, name)).meta["settings"]
+        if Path(settings["description"] or settings["datasets"][0]).resolve() != path.resolve():
+            return f"{name}_{digest(str(path.resolve()))[:6]}"
+    return name
 
 
 def experiment_for(
@@ -36,6 +47,7 @@ def experiment_for(
     networks = [] if set(models) & set(GRAPHS) else GRAPHS
     settings = {
         "kind": "holdout",
+        "description": str(path.resolve()),
         "datasets": [str(path)],
         "models": [*(models or TABLE_FAMILIES), *networks],
         "ranks": ranks,
@@ -84,7 +96,7 @@ def best_chain(table: Table, frame: pd.DataFrame, out: Path, seed: int) -> Label
     fitted = model_file.load(out / row["model_file"], LabelledMixture)
     how, rng = fitted.training, np.random.default_rng(seed)
     rows, topology = observations(table.rows), fitted.density.members[0].topology
-    recipe = Recipe(Spec.of_row(row), topology, how["smoothing"], how["start"])
+    recipe = Recipe(Spec.of_row(row), topology, how["smoothing"], how["start"], how["blur"])
     with serial_blas():
         return fitted_to(
             table, refit(recipe, how["checkpoint"], rows, REFIT_SECONDS, False, rng), plain=False,

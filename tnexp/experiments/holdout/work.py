@@ -72,9 +72,15 @@ def tune_chain(
     tuner.left = budget - tuner.best.cost
     if spec.family.nonnegative:
         tuner.among("start", STARTS)
+    tuner.blur()
     tuner.smoothing()
     recipe, _, checkpoint, network, _, status = tuner.best
-    facts = {"smoothing": recipe.smoothing, "start": recipe.start, "checkpoint": checkpoint}
+    facts = {
+        "smoothing": recipe.smoothing,
+        "start": recipe.start,
+        "blur": recipe.blur,
+        "checkpoint": checkpoint,
+    }
     model = LabelledMixture(Mixture.of(network), split.codebook, facts)
     return scored(split, model, status=status, smoothing=recipe.smoothing)
 

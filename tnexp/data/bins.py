@@ -1,0 +1,115 @@
+"""Numbers as bins, and bins as numbers again."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+# A bin keeps its least and greatest value, and its quartiles.
+_KNOTS = np.linspace(0, 1, 5)
+
+
+def bin_count(rows: float) -> int:
+    """Finer bins lose less of a number, and each needs rows to be learnt from."""
+    return int(np.clip(round(math.sqrt(rows)), 12, 64))
+
+
+def _precision(values: np.ndarray) -> tuple[int | None, float]:
+    """The most decimals that a value has, and the step of the grid that all lie on."""
+    for decimals in range(16):
+        if np.abs(values).max() * 10.0**decimals > 2**50:
+            break
+        if (np.round(values, decimals) == values).all():
+            units = np.rint(values * 10.0**decimals).astype(np.int64)
+            return decimals, int(np.gcd.reduce(units - units[0])) / 10**decimals
+    return None, 0.0
+
+
+@dataclass(frozen=True)
+class Bins:
+    """Bin k holds the numbers above edge k - 1, up to edge k.
+
+    knots  for each bin, evenly spaced quantiles of its values, from the least to the greatest
+    step   the values lie this far apart, or a multiple of it; 0 if they have full precision
+    """
+
+    edges: Sequence[float]
+    knots: Sequence[Sequence[float]]
+    means: Sequence[float]
+    decimals: int | None
+    step: float
+
+    @classmethod
+    def fit(
+        cls, values: np.ndarray, counts: np.ndarray, weights: np.ndarray, most: int | None
+    ) -> "Bins":
+        """For sorted, distinct `values`. A frequent one is alone, and the rest share quantiles.
+
+        One more bin at each end holds what lies outside all of them.
+        """
+        total, alone = most or bin_count(counts.sum()), np.zeros(len(values), bool)
+        shared = total
+        for _ in range(2):  # a value may also be frequent among the rest
+            alone |= (weights * shared >= weights[~alone].sum()) & (counts > 1)
+            shared = max(1, min(total - alone.sum(), most or bin_count(counts[~alone].sum())))
+        alone |= len(values) <= total
+        rest = np.where(alone, 0, weights)
+        quantile = ((rest.cumsum() - rest / 2) * shared / (rest.sum() or 1)).astype(int)
+        starts = np.flatnonzero((np.diff(quantile) != 0) | alone[1:] | alone[:-1]) + 1
+        # An unseen number beside a frequent value belongs with the rare ones.
+        tight = alone[starts] & ~alone[starts - 1]
+        edges = np.where(tight, np.nextafter(values[starts], -np.inf), values[starts - 1]).tolist()
+        groups = list(zip(np.split(values, starts), np.split(weights, starts), strict=True))
+        knots = [
+            np.quantile(v, _KNOTS, weights=w, method="inverted_cdf").tolist() for v, w in groups
+        ]
+        means = [float(v @ (w / w.sum())) for v, w in groups]
+        low, high = float(values[0]), float(values[-1])
+        return cls(
+            [math.nextafter(low, -math.inf), *edges, high],
+            [[low] * len(_KNOTS), *knots, [high] * len(_KNOTS)], [low, *means, high],
+            *_precision(values),
+        )  # fmt: skip
+
+    @classmethod
+    def between(cls, edges: Sequence[float]) -> "Bins":
+        """Where only edges are known, values lie evenly between them, and close to the outer ones."""
+        decimals, _ = _precision(np.array(edges, float))
+        step = 0.0 if decimals is None else 10.0**-decimals
+        above = [max(edge + step, math.nextafter(edge, math.inf)) for edge in edges]
+        knots = list(zip([edges[0], *above], [*edges, above[-1]], strict=True))
+        return cls(edges, knots, np.mean(knots, axis=1).tolist(), decimals, step)
+
+    def __len__(self) -> int:
+        return len(self.edges) + 1
+
+    @property
+    def has_outside(self) -> bool:
+        """Whether the two outer bins held no value."""
+        return self.knots[0][0] > self.edges[0]
+
+    def rounded(self, numbers: np.ndarray) -> np.ndarray:
+        """At the precision of the values."""
+        origin, step = self.knots[0][0], self.step
+        numbers = origin + np.rint((numbers - origin) / step) * step if step else numbers
+        return numbers if self.decimals is None else np.round(numbers, self.decimals) + 0.0
+
+    def draw(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A number from each of these bins; from an outer one, the nearest value that was seen."""
+        knots = np.array(self.knots)
+        share, which = np.modf(rng.random(len(codes)) * (knots.shape[1] - 1))
+        low, high = (knots[codes, which.astype(int) + k] for k in (0, 1))
+        return self.rounded(low + share * (high - low))
+
+    def names(self, write: Callable[[np.ndarray], list[str]]) -> list[str]:
+        """Each bin's least and greatest value."""
+        lows, highs = (write(np.array(self.knots)[1:-1, end]) for end in (0, -1))
+        inner = [a if a == b else f"{a} to {b}" for a, b in zip(lows, highs, strict=True)]
+        return [f"below {lows[0]}", *inner, f"above {highs[-1]}"]
+
+    def runs(self) -> np.ndarray:
+        """An id for each bin, shared by neighbours unless one of them holds a single value."""
+        single = [knots[0] == knots[-1] for knots in self.knots]
+        return np.cumsum([0, *(a or b for a, b in pairwise(single))])

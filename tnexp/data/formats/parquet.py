@@ -1,0 +1,100 @@
+"""Parquet."""
+
+import json
+import re
+from functools import partial
+from typing import Any, BinaryIO
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from tnexp.data.cells import Fillings, RawTable, label_of
+from tnexp.errors import InputError
+
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+
+
+def read(stream: BinaryIO) -> RawTable:
+    """An index with a name is a column like any other."""
+    file = pq.ParquetFile(stream)
+    whole = file.read()
+    meta = whole.schema.pandas_metadata
+    plain = (
+        {"pandas": json.dumps(meta | {"index_columns": [], "column_indexes": []})} if meta else None
+    )
+    frame = whole.replace_schema_metadata(plain).to_pandas(integer_object_nulls=True)
+    table = RawTable.of(
+        frame.set_axis(whole.column_names, axis=1).set_axis(pd.RangeIndex(1, len(frame) + 1))
+    )
+    table.unnamed = [k for k, name in enumerate(table.names) if _UNNAMED_INDEX.fullmatch(name)]
+    codec = (
+        file.metadata.row_group(0).column(0).compression
+        if len(whole) and whole.num_columns
+        else "snappy"
+    )
+    table.rewrite = partial(
+        _rewrite, whole, codec.replace("UNCOMPRESSED", "none").removesuffix("_RAW")
+    )
+    return table
+
+
+def _rewrite(whole: pa.Table, codec: str, fillings: Fillings, stream: BinaryIO) -> None:
+    for k, (rows, values) in fillings.items():
+        field, column, new = (
+            whole.field(k),
+            whole.column(k).combine_chunks(),
+            _arrow(pd.Series(values)),
+        )
+        new = new.dictionary_decode() if pa.types.is_dictionary(new.type) else new
+        if (
+            len(rows) == len(column)
+            and not (_is_number(field.type) and _is_number(new.type))
+            and (pa.types.is_null(field.type) or pa.types.is_floating(field.type))
+        ):
+            column = pa.nulls(len(column), new.type)  # an empty column has no type of its own
+        places = np.arange(len(column))
+        places[rows] = len(column) + np.arange(len(rows))
+        try:
+            column = pa.chunked_array([column, _like(column, new)]).combine_chunks().take(places)
+        except pa.ArrowException as error:
+            raise InputError(
+                f"column {field.name!r}, of type {field.type}, cannot hold its new values ({error})"
+            ) from None
+        whole = whole.set_column(k, field.with_type(column.type), column)
+    pq.write_table(whole, stream, compression=codec)
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
+
+
+def _like(column: pa.Array, new: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        return pc.dictionary_encode(new.cast(column.type.value_type)).cast(column.type)
+    if pa.types.is_decimal(column.type) and pa.types.is_decimal(new.type):
+        new = pc.round(
+            new.cast(pa.decimal128(38, max(new.type.scale, column.type.scale))), column.type.scale
+        )
+    return new.cast(column.type)
+
+
+def _arrow(column: pd.Series) -> Any:
+    try:
+        return pa.Array.from_pandas(column)
+    except (pa.ArrowException, OverflowError):  # numbers and text in one column
+        return pa.array([label_of(value) or None for value in column], pa.string())
+
+
+def write(frame: pd.DataFrame, stream: BinaryIO) -> None:
+    names = list(map(label_of, frame.columns))
+    if len(set(names)) < len(names):
+        raise InputError("two columns have the same name, which Parquet does not allow")
+    mixed = {
+        name: _arrow(column).to_pandas(integer_object_nulls=True).array
+        for name, (_, column) in zip(names, frame.items(), strict=True)
+        if column.dtype == object
+    }
+    frame.set_axis(names, axis=1).assign(**mixed).to_parquet(stream, index=False)
