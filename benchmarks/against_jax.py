@@ -15,6 +15,7 @@ from scipy.optimize import minimize
 
 from benchmarks.tools import best_time, generated
 from tnexp.contraction.threads import one_core
+from tnexp.data.cells import RawTable
 from tnexp.data.registry import TABLES, load_dataset
 from tnexp.data.rows import Rows
 from tnexp.data.table import make_table
@@ -100,7 +101,7 @@ def measure(rows: Rows, model: Spec) -> dict[str, Any]:
 
 def cases() -> Iterator[tuple[str, Rows, Spec]]:
     tables = {name: load_dataset(name).rows.distinct() for name in TABLES}
-    tables["generated 500x25"] = make_table(generated(500, 25)).rows.distinct()
+    tables["generated 500x25"] = make_table(RawTable.of(generated(500, 25))).rows.distinct()
     for name, rows in tables.items():
         for model in (Spec.of(family, rank, 2) for family in NAMES for rank in (4, 12, 32)):
             if (

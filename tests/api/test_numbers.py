@@ -39,6 +39,8 @@ def test_a_sample_of_a_skewed_column_could_pass_for_it():
     assert drawn.between(change.min(), change.max()).all()
     assert (drawn.round(2) == drawn).all()
     assert model.sample(3, {"change": -150.125})["change"].tolist() == [-150.125] * 3
+    low, _, high = (name := model.marginal("change")["change"][2]).split()
+    assert model.sample(50, {"change": name})["change"].between(float(low), float(high)).all()
 
 
 @pytest.mark.parametrize(
@@ -82,7 +84,7 @@ def test_smoothing_across_neighbours_helps_on_few_rows(name, monkeypatch):
     points = RNG(0).normal(size=(2200, 1)) + 0.6 * RNG(1).normal(size=(2200, 3))
     train, test = points[:200], points[200:]
     smooth = fit(train, model=name, rank=4, bins=30, effort=1).score(test)
-    monkeypatch.setattr("tnexp.fitting.selection.BLURS", ())
+    monkeypatch.setattr("tnexp.fitting.selection.BLUR", 0.0)
     assert smooth > fit(train, model=name, rank=4, bins=30, effort=1).score(test) + 0.1
 
 

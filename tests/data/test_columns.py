@@ -43,6 +43,7 @@ def encoded(found, values):
         ([f"{k * 7} kg" for k in range(60)], "number"),
         (DAYS, "date"),
         (list(DAYS.date), "date"),
+        (DAYS.strftime("%Y%m%d").astype(int), "date"),
         (DAYS.strftime("%d %b %Y"), "date"),
     ],
 )
@@ -92,6 +93,11 @@ def test_dates_are_read_and_written_as_they_came(form):
     notation, found = read_dates(labels := list(dates.strftime(form)), Hints())
     assert found.tolist() == [date.timestamp() for date in dates]
     assert notation.write(found, 0) == labels
+
+
+def test_numbers_and_text_in_one_column_are_each_read_in_their_own_way():
+    found = table({"a": np.arange(60) / 8})
+    assert encoded(found, [1.125, "2,25", "3,5", 4]) == encoded(found, [1.125, 2.25, 3.5, 4.0])
 
 
 def test_a_doubt_about_day_and_month_is_put_to_the_user():
@@ -159,6 +165,16 @@ def test_a_numeric_mark_matches_however_it_is_written(values):
     found = table({"a": values}, missing=["-99,-98"])
     assert found.notes == ["no cell matches the missing-value mark: '-98'"]
     assert ((found.rows.codes[:, 0] < 0) == (np.array(values, float) == -99)).all()
+
+
+def test_long_codes_are_never_rounded_into_one():
+    codes = [str(10**18 + k) for k in range(3)]
+    for values in codes, pd.Categorical(list(map(int, codes)), ordered=True):
+        assert encoded(table({"a": values}), codes) == [0, 1, 2]
+
+
+def test_beside_a_single_number_a_question_mark_is_a_label():
+    assert encoded(table({"a": ["1", "?"]}), ["1", "?"]) == [0, 1]
 
 
 def test_one_label_and_empty_cells_are_a_checkbox():

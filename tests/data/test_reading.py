@@ -178,7 +178,7 @@ def test_a_wrong_encoding_is_not_advised_again():
 def test_a_label_that_a_spreadsheet_would_run_gets_an_apostrophe():
     risky, plain = (
         ["=1+1", "@SUM(A1)", "+A1", "-1+1", "'=x"],
-        ["+", "-", "-/-", "-5", "-$5", "+1.5", "'a"],
+        ["+", "-", "-/-", "-5", "-$5", "+1.5", "-" + "9" * 19, "'a"],
     )
     write_table(as_text(pd.DataFrame({"=h": risky + plain})), Path("t.csv"))
     assert Path("t.csv").read_text().split() == [*("'" + t for t in ["=h", *risky]), *plain]
@@ -240,6 +240,11 @@ def test_a_question_that_spans_its_options(suffix):
         cells(name := saved(rows, suffix))
     pets = [f"Pets?: {pet}" for pet in rows[1][1:5]]
     assert cells(name, header_rows=2) == [["id", *pets, "Tea?"], *rows[2:]]
+
+
+@pytest.mark.parametrize("rows", [["x,u"] * 7 + ["y,v"] * 40 + ["z,w"] * 2, ["x,u", "y,v"] * 1500])
+def test_sorted_or_alternating_rows_are_all_data(rows):
+    assert len(read("\n".join(["a,b", *rows]))) == 1 + len(rows)
 
 
 def test_skipped_lines_may_hold_anything():

@@ -4,7 +4,7 @@ The commands and the estimator both call these. With `text`, an answer's columns
 text in the table's notation.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,12 +16,13 @@ from tnexp.data.cells import Fillings, RawTable, categorical_text
 from tnexp.data.codebook import Codebook, Matched
 from tnexp.data.column import Column
 from tnexp.data.rows import MISSING, Rows
-from tnexp.data.storage import NUMERIC, Storage
+from tnexp.data.storage import PLAIN_NUMBERS, Storage
 from tnexp.data.table import read_weights
 from tnexp.errors import InputError, require_from, unknown
 from tnexp.models import queries, sampling
 from tnexp.models.mixture import Mixture
 
+Given = Mapping[Any, Any] | None
 UNSEEN_CHOICES = ("error", "missing")
 
 
@@ -37,10 +38,10 @@ def codes_of(codebook: Codebook, table: RawTable, unseen: str) -> np.ndarray:
 
 def rows_of(codebook: Codebook, table: RawTable, unseen: str, sample_weight: Any = None) -> Rows:
     """A table's rows, by the model's weights and counts if it has those columns too."""
-    names = (
-        name if name and table.places(name) else None for name in (codebook.weight, codebook.counts)
+    weight, tally = (
+        n if n and table.places(n) else None for n in (codebook.weight, codebook.counts)
     )
-    weights = read_weights(table, next(names), next(names), sample_weight)[1]
+    weights = read_weights(table, weight, tally, sample_weight)[1]
     return Rows(codes_of(codebook, table, unseen), weights, codebook.sizes)
 
 
@@ -61,20 +62,18 @@ def _given(model: LabelledMixture, conditions: Mapping[int, tuple[int, float]]) 
     return model.density.given(masks) if conditions else model.density
 
 
-def _frame(columns: Sequence[Column], arrays: Sequence[Any]) -> pd.DataFrame:
-    """An array of objects keeps that type, though pandas would infer another."""
-    series = (
-        pd.Series(a, dtype=object if str(a.dtype) == "object" else None, copy=False) for a in arrays
-    )
-    names = [column.name if column.key is None else column.key for column in columns]
-    return pd.DataFrame(dict(zip(names, series, strict=True)), copy=False)
+def _frame(columns: Sequence[Column], arrays: Iterable[Any]) -> pd.DataFrame:
+    found = {}
+    for column, array in zip(columns, arrays, strict=True):
+        dtype = object if str(array.dtype) == "object" else None  # or pandas would infer another
+        found[column.name if column.key is None else column.key] = pd.Series(
+            array, dtype=dtype, copy=False
+        )
+    return pd.DataFrame(found, copy=False)
 
 
 def marginal(
-    model: LabelledMixture,
-    names: Sequence[Any],
-    given: Mapping[Any, Any] | None,
-    text: bool = False,
+    model: LabelledMixture, names: Sequence[Any], given: Given, text: bool = False
 ) -> pd.DataFrame:
     """A row for each combination of the columns' labels or bins, with its `probability`."""
     places = [model.codebook.position(name) for name in names]
@@ -83,33 +82,26 @@ def marginal(
     table = queries.marginal(_given(model, model.codebook.conditions(given or {})), places)
     codes = np.indices(table.shape, np.int16).reshape(len(places), -1)
     columns, name = [model.codebook.columns[k] for k in places], "probability"
-    frame = _frame(
-        columns, [c.decode(each, None, text) for c, each in zip(columns, codes, strict=True)]
-    )
+    frame = _frame(columns, (c.decode(x, None, text) for c, x in zip(columns, codes, strict=True)))
     while name in frame:
         name += "_"
     return frame.assign(**{name: table.ravel()})
 
 
 def sample(
-    model: LabelledMixture, count: int, given: Mapping[Any, Any] | None, seed: int | None,
-    text: bool = False,
-) -> pd.DataFrame:  # fmt: skip
+    model: LabelledMixture, count: int, given: Given, seed: int | None, text: bool = False
+) -> pd.DataFrame:
     require_from(0, whole=True, **{"the number of samples": count})
     conditions, rng = model.codebook.conditions(given or {}), np.random.default_rng(seed)
     codes, arrays = sampling.sample(_given(model, conditions), int(count), rng), []
     for k, (column, cells) in enumerate(zip(model.codebook.columns, codes.T, strict=True)):
-        numbers = None
-        if column.bins and k in conditions:  # it comes back as it was given
-            numbers = np.full(count, conditions[k][1])
-            if (column.bins.rounded(numbers[:1]) != numbers[:1]).any():
-                holds = column.storage.holds
-                storage = (
-                    Storage("floating")
-                    if holds == "integer" and (numbers % 1).any()
-                    else column.storage
-                )
-                column = replace(column, bins=replace(column.bins, decimals=None), storage=storage)
+        numbers, fixed = None, conditions.get(k, (0, np.nan))[1]
+        if column.bins and np.isfinite(fixed):  # it comes back as it was given, however precise
+            numbers = np.full(count, fixed)
+            if column.bins.rounded(np.array(fixed)) != fixed:
+                column = replace(column, bins=replace(column.bins, decimals=None))
+            if column.storage.holds == "integer" and fixed % 1:
+                column = replace(column, storage=Storage("floating"))
         elif column.bins:
             numbers = column.bins.draw(np.minimum(cells, len(column.bins) - 1), rng)
         arrays.append(column.decode(cells, numbers, text))
@@ -130,10 +122,8 @@ def fillings(model: LabelledMixture, table: RawTable, unseen: str, text: bool = 
             raise InputError(f"row {row}: the model gives its known cells probability 0")
         if bins := matches[k].column.bins:  # together, its numbers compete with its other labels
             inside = chances[:, : len(bins)]
-            inside[:, 0], mean = inside.sum(axis=1), inside @ bins.means
-            means.setdefault(k, np.zeros(len(table)))[rows] = mean / np.maximum(
-                inside[:, 0], 1e-300
-            )
+            mean, inside[:, 0] = inside @ bins.means, inside.sum(axis=1)
+            means.setdefault(k, np.zeros(len(table)))[rows] = mean / inside[:, 0].clip(1e-300)
         best[rows, k] = chances.argmax(axis=1)
     found = {}
     for k, matched in enumerate(matches):
@@ -150,7 +140,7 @@ def _as_in(matched: Matched, codes: np.ndarray, numbers: np.ndarray | None, text
     if known.any() and not text:
         storage = Storage.of(cells, known)
         # A file without types may hold whole numbers only by chance.
-        if storage.dtype is None and {storage.holds, column.storage.holds} <= set(NUMERIC[:2]):
+        if storage.dtype is None and {storage.holds, column.storage.holds} <= set(PLAIN_NUMBERS):
             storage = column.storage
         column = replace(column, storage=storage)
     elif not text and cells.dtype is None:

@@ -57,7 +57,7 @@ def fitted_to(table: Table, mixture: Mixture, **facts: Any) -> LabelledMixture:
 
 
 def _with_outside(network: TensorNetwork, table: Table) -> TensorNetwork:
-    """Give each bin beyond the table's range what one more row would take from the bin beside it."""
+    """Give each bin beyond the table's range one row's share of the bin beside it."""
     cores = list(network.cores)
     for k, column in enumerate(table.codebook.columns):
         if column.bins:

@@ -82,9 +82,10 @@ def read(
     separator = {"tab": "\t", r"\t": "\t"}.get(options["separator"], options["separator"])
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
         raise InputError(f"--separator takes one character, or the word tab, not {separator!r}")
+    hints = Hints(options["decimal"], options["day_first"])
     how = FileOptions(
         options["header"], options["encoding"], separator, options["sheet"], options["skip_rows"],
-        options["skip_footer"], options["header_rows"], Hints(options["decimal"], options["day_first"]),
+        options["skip_footer"], options["header_rows"], hints,
         known.names if known else (), known.header if known else True,
     )  # fmt: skip
     table = read_table(path, how, whole)

@@ -123,9 +123,7 @@ def score(
     logs = fitted.density.log_prob(rows.codes)
     nll, impossible = rows.nll(logs), logs == -math.inf
     for name, count in answers.outside_range(codebook, rows.codes).items():
-        say(
-            f"{name}: {count:,} value(s) lie outside the range of the training rows, and score as rare"
-        )
+        say(f"{name}: {count:,} value(s) lie outside the training range, and score as rare")
     if impossible.any():
         say(
             f"{impossible.sum():,} row(s) have probability 0, "

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
-# A bin keeps its least and greatest value, and its quartiles.
-_KNOTS = np.linspace(0, 1, 5)
+# The quantiles that a bin keeps. Those near the ends stop an outlier from stretching many draws.
+_KNOTS = np.array([0, 0.05, 0.25, 0.5, 0.75, 0.95, 1])
 
 
 def bin_count(rows: float) -> int:
@@ -31,7 +31,7 @@ def _precision(values: np.ndarray) -> tuple[int | None, float]:
 class Bins:
     """Bin k holds the numbers above edge k - 1, up to edge k.
 
-    knots  for each bin, evenly spaced quantiles of its values, from the least to the greatest
+    knots  for each bin, a few quantiles of its values, from the least to the greatest
     step   the values lie this far apart, or a multiple of it; 0 if they have full precision
     """
 
@@ -75,12 +75,17 @@ class Bins:
 
     @classmethod
     def between(cls, edges: Sequence[float]) -> "Bins":
-        """Where only edges are known, values lie evenly between them, and close to the outer ones."""
+        """Where only edges are known, values lie evenly between them, and at the outer ones."""
         decimals, _ = _precision(np.array(edges, float))
         step = 0.0 if decimals is None else 10.0**-decimals
         above = [max(edge + step, math.nextafter(edge, math.inf)) for edge in edges]
-        knots = list(zip([edges[0], *above], [*edges, above[-1]], strict=True))
+        ends = zip([edges[0], *above], [*edges, above[-1]], strict=True)
+        knots = [np.interp(_KNOTS, (0, 1), pair).tolist() for pair in ends]
         return cls(edges, knots, np.mean(knots, axis=1).tolist(), decimals, step)
+
+    def __post_init__(self) -> None:
+        if np.shape(self.knots) != (len(self), len(_KNOTS)) or len(self.means) != len(self):
+            raise ValueError("its bins are inconsistent")
 
     def __len__(self) -> int:
         return len(self.edges) + 1
@@ -98,10 +103,9 @@ class Bins:
 
     def draw(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A number from each of these bins; from an outer one, the nearest value that was seen."""
-        knots = np.array(self.knots)
-        share, which = np.modf(rng.random(len(codes)) * (knots.shape[1] - 1))
-        low, high = (knots[codes, which.astype(int) + k] for k in (0, 1))
-        return self.rounded(low + share * (high - low))
+        levels = 2.0 * np.arange(len(self))[:, None] + _KNOTS  # all bins along one axis
+        chance = 2.0 * codes + rng.random(len(codes))
+        return self.rounded(np.interp(chance, levels.ravel(), np.ravel(self.knots)))
 
     def names(self, write: Callable[[np.ndarray], list[str]]) -> list[str]:
         """Each bin's least and greatest value."""

@@ -161,7 +161,7 @@ def categorical_text(labels: Sequence[str], codes: np.ndarray) -> pd.Categorical
 
 
 def put(column: pd.Series, rows: np.ndarray, values: Any) -> pd.Series:
-    """A copy with `values` at the positions `rows`, in the column's own type if that can hold them."""
+    """A copy with `values` at the positions `rows`, in its own type if that can hold them."""
     values, column = pd.Series(values), column.copy()
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = values.astype(object)
@@ -174,6 +174,7 @@ def put(column: pd.Series, rows: np.ndarray, values: Any) -> pd.Series:
     except (TypeError, ValueError):
         column = column.astype(object)
         column.iloc[rows] = values.to_numpy(object)
+        return column.infer_objects() if len(rows) == len(column) else column
     return column
 
 

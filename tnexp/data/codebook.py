@@ -1,5 +1,6 @@
 """A model's columns, and what it takes to read a table the same way again."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tnexp.data.cells import Cells, RawTable, label_of
-from tnexp.data.column import UNSEEN, Column, numbers_in
+from tnexp.data.column import DATE, UNSEEN, Column, numbers_in
 from tnexp.data.notation import Hints, naming
 from tnexp.data.rows import MISSING
 from tnexp.data.storage import own_numbers
@@ -38,9 +39,7 @@ class Marks(NamedTuple):
 def value_of(label: str) -> float | None:
     """The number that a mark spells. One with a leading zero is a code, and only matches itself."""
     try:
-        return (
-            None if label[:1] == "0" and label[1:2].isdecimal() else float(label.replace(",", "."))
-        )
+        return None if re.match(r"0\d", label) else float(label.replace(",", "."))
     except ValueError:
         return None
 
@@ -107,11 +106,11 @@ class Codebook:
         places = {name: k for k, name in enumerate(dict.fromkeys(meta.get("table_order", names)))}
         if sorted(places) != sorted(names):
             raise ValueError("its column names are inconsistent")
-        return cls(
-            tuple(Column.from_meta(name, labels[name], meta) for name in places),
-            Marks(meta.get("missing", ()), meta.get("missing_numbers", ()), meta.get("merge_case", False)),
-            meta.get("weight"), meta.get("counts"), not meta.get("no_header"), meta.get("inputs", ()),
-        ), [places[name] for name in names]  # fmt: skip
+        columns = tuple(Column.from_meta(name, labels[name], meta) for name in places)
+        numbers, header = meta.get("missing_numbers", ()), not meta.get("no_header")
+        marks = Marks(meta.get("missing", ()), numbers, meta.get("merge_case", False))
+        reading = meta.get("weight"), meta.get("counts"), header, meta.get("inputs", ())
+        return cls(columns, marks, *reading), [places[name] for name in names]
 
     @cached_property
     def names(self) -> list[str]:
@@ -140,23 +139,14 @@ class Codebook:
         for column in self.columns:
             # A name that differs in case will do, unless it is another of the model's.
             alike = {table.names[k] for k in table.places(column.name)}
-            if (
-                len(names := [name for name in alike if name == column.name or name not in ours])
-                != 1
-            ):
+            names = [name for name in alike if name == column.name or name not in ours]
+            if len(names) != 1:
                 raise InputError(f"the table lacks the model's column {column.name!r}")
             cells = table.cells(k := table.position(names[0]))
             matched = Matched(k, cells, *self._lookup(column, cells, table.hints))
-            if (
-                not unseen_as_missing
-                and UNSEEN in matched.found
-                and UNSEEN in (codes := matched.codes)
-            ):
-                row = int(np.argmax(codes == UNSEEN))
-                label, kind = (
-                    cells.labels[cells.codes[row]],
-                    f" a {column.kind}, nor" * bool(column.bins),
-                )
+            if not unseen_as_missing and UNSEEN in matched.found and UNSEEN in matched.codes:
+                row, kind = np.argmax(matched.codes == UNSEEN), f" a {column.kind}, nor"
+                label, kind = cells.labels[cells.codes[row]], kind if column.bins else ""
                 raise InputError(
                     f"column {table.names[k]!r}, row {table.index[row]}: {label!r} is not{kind} a "
                     "label that the model has seen; --unseen missing (in Python, "
@@ -166,10 +156,8 @@ class Codebook:
 
     def encode(self, table: RawTable, unseen_as_missing: bool = False) -> np.ndarray:
         """Codes (row, column)."""
-        narrow = max(self.sizes) <= np.iinfo(np.int8).max
-        codes = np.empty(
-            (len(table), len(self.columns)), np.int8 if narrow else np.int16, order="F"
-        )
+        dtype = np.int8 if max(self.sizes) <= np.iinfo(np.int8).max else np.int16
+        codes = np.empty((len(table), len(self.columns)), dtype, order="F")
         for k, matched in enumerate(self.match(table, unseen_as_missing)):
             codes[:, k] = np.maximum(matched.codes, MISSING)
         return codes
@@ -189,11 +177,8 @@ class Codebook:
                 ) from None
             if code < 0:
                 raise unknown(f"value of column {column.name!r}:", label_of(value), column.labels)
-            number = np.nan
-            if column.bins:
-                number = numbers_in(cells, bool(column.notation.date), Hints(), column.notation)[1][
-                    0
-                ]
+            dated, known = column.kind == DATE, column.notation
+            (number,) = numbers_in(cells, dated, Hints(), known)[1] if column.bins else [np.nan]
             if found.setdefault(k, (code, number))[0] != code:
                 raise InputError(f"two values are given for column {column.name!r}")
         return found

@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from tnexp.data.bins import Bins
 from tnexp.data.cells import Cells, categorical_text
 from tnexp.data.notation import Hints, Notation, read_dates, read_numbers
 from tnexp.data.rows import MISSING
-from tnexp.data.storage import NUMERIC, TEMPORAL, Storage, own_numbers
+from tnexp.data.storage import PLAIN_NUMBERS, TEMPORAL, Storage, own_numbers
 
 KINDS = LABEL, ORDINAL, NUMBER, DATE = "label", "ordinal", "number", "date"
 UNSEEN = -2
@@ -24,10 +26,14 @@ def numbers_in(
 ) -> tuple[Notation, np.ndarray]:
     """The column's notation, and each of its values as a number or a date, or else NaN."""
     if (numbers := own_numbers(cells, dates)) is None:
-        # A spreadsheet's or a DataFrame's own number is never in doubt.
-        typed = not dates and not cells.text and any(isinstance(v, float) for v in cells.values)
-        hints = hints._replace(decimal=".") if typed else hints
-        return (read_dates if dates else read_numbers)(cells.labels, hints, known)
+        if dates or cells.text:
+            return (read_dates if dates else read_numbers)(cells.labels, hints, known)
+        # Among text, a cell that holds a number is never in doubt.
+        own = np.array([isinstance(value, float | Decimal) for value in cells.values], bool)
+        labels = np.array(cells.labels, object)
+        notation, numbers = read_numbers(np.where(own, "", labels).tolist(), hints, known)
+        plain, numbers[own] = read_numbers(labels[own].tolist(), Hints("."))
+        return plain if 2 * own.sum() > np.isfinite(numbers).sum() else notation, numbers
     if dates:
         return Notation(date="%Y-%m-%d" + " %H:%M:%S" * bool((numbers % 86400).any())), numbers
     floats = cells.values.dtype.kind == "f"
@@ -53,9 +59,7 @@ class Column:
         """All but the name, the labels and the edges, where it is not the default."""
         meta: dict[str, Any] = {"kind": self.kind} if self.kind != LABEL else {}
         if self.bins:
-            meta["bins"] = {
-                key: value for key, value in asdict(self.bins).items() if key != "edges"
-            }
+            meta["bins"] = {k: value for k, value in vars(self.bins).items() if k != "edges"}
         if self.notation != Notation():
             meta["notation"] = asdict(self.notation)
         if self.storage != Storage():
@@ -66,10 +70,9 @@ class Column:
     def from_meta(cls, name: str, labels: Any, file: Mapping[str, Any]) -> "Column":
         """From a model file's `meta`. Before kinds, it had only edges and three `dtypes`."""
         meta, edges = file.get("types", {}).get(name, {}), file.get("bins", {}).get(name)
-        column = cls(
-            name, tuple(map(str, labels)), meta.get("kind", LABEL), None,
-            Notation(**meta.get("notation", {})), Storage(**meta.get("storage", {})), meta.get("key"),
-        )  # fmt: skip
+        notation, storage = Notation(**meta.get("notation", {})), Storage(**meta.get("storage", {}))
+        kind, key = meta.get("kind", LABEL), meta.get("key")
+        column = cls(name, tuple(map(str, labels)), kind, None, notation, storage, key)
         if dtype := file.get("dtypes", {}).get(name):
             column = replace(column, storage=Storage(_RELEASED_TYPES[dtype], dtype))
         if not edges:
@@ -80,8 +83,8 @@ class Column:
             column = replace(column, kind=NUMBER, notation=Notation(decimal="."), storage=storage)
         else:
             bins = Bins(edges, **meta["bins"])
-        if not len(labels) >= len(bins) == len(bins.means) == len(np.array(bins.knots, float)):
-            raise ValueError(f"the bins of column {name!r} are inconsistent")
+        if len(labels) < len(bins):
+            raise ValueError(f"column {name!r} has more bins than labels")
         return replace(column, bins=bins)
 
     @property
@@ -109,12 +112,11 @@ class Column:
         codes = {"": MISSING} | codes | {fold(label): k for k, label in enumerate(self.labels)}
         for k in np.flatnonzero(found == UNSEEN).tolist():
             other = MISSING if self.kind != LABEL and labels[k].casefold() in SUSPECT else UNSEEN
-            found[k] = codes.get(
-                fold(labels[k]), codes.get(labels[k].removesuffix(".0") or ".", other)
-            )
+            whole = labels[k].removesuffix(".0") or labels[k]
+            found[k] = codes.get(fold(labels[k]), codes.get(whole, other))
         if self.kind == ORDINAL and (found == UNSEEN).any():
             ours = read_numbers(self.labels, Hints(self.notation.decimal or None), self.notation)[1]
-            by_value = {number: k for k, number in enumerate(ours.tolist())}
+            by_value = {number: k for k, number in enumerate(ours.tolist()) if abs(number) < 1e15}
             theirs = numbers_in(cells, False, hints, self.notation)[1].tolist()
             found = np.where(found == UNSEEN, [by_value.get(x, UNSEEN) for x in theirs], found)
         return found, column
@@ -128,14 +130,16 @@ class Column:
         if self.bins and numbers is None:
             storage = Storage()
         elif self.bins and numbers is not None:
-            inside, native = codes < len(self.bins), storage.holds in NUMERIC[:2] + TEMPORAL
+            inside = codes < len(self.bins)
+            native = storage.holds in (TEMPORAL if self.kind == DATE else PLAIN_NUMBERS)
             if native and inside.all() and not text:
                 return storage.numbers(numbers)
             distinct, picks = np.unique(numbers[inside], return_inverse=True)
             codes = codes.astype(np.intp) - len(self.bins) + len(distinct)
             codes[inside], beside = picks, labels[len(self.bins) :]
             if native and not text:
-                return np.array([*storage.numbers(distinct), *beside], object)[codes]
+                values = [*storage.numbers(distinct), *storage._replace(dtype=None).values(beside)]
+                return storage.cast(pd.Series(values, dtype=object)).take(codes)
             labels = self.notation.write(distinct, self.bins.decimals) + beside
         if text:
             return categorical_text(labels, codes)

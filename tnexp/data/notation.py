@@ -20,22 +20,22 @@ import pandas as pd
 from tnexp.errors import InputError
 
 _CURRENCY = "[$€£¥₹]"
-# Sign, currency, sign, digits and marks, exponent, unit. A longer whole number is a code.
-NUMBER = re.compile(
-    rf"(?![-+]?\d{{16}}\d*$)([-+−]?)((?:[A-Z]{{0,2}}{_CURRENCY} ?)?)([-−]?)([.,]?\d(?:[\d.,' ]*\d)?\.?)"
-    rf"((?:[eE][-+]?\d+)?)((?: ?(?:%|{_CURRENCY}|°?[^\W\d_]{{1,8}}(?:/[^\W\d_]{{1,3}})?))?)",
+_UNIT = rf"%|{_CURRENCY}|°?[^\W\d_]{{1,8}}(?:/[^\W\d_]{{1,3}})?"
+NUMBER_TEXT = re.compile(
+    rf"([-+−]?)((?:[A-Z]{{0,2}}{_CURRENCY} ?)?)([-−]?)"  # sign, currency, sign
+    rf"([.,]?\d(?:[\d.,' ]*\d)?\.?)((?:[eE][-+]?\d+)?)((?: ?(?:{_UNIT}))?)"  # digits, power, unit
 )
 # A decimal mark, and one that groups thousands.
 _MARKS = [(".", ""), (",", ""), (".", ","), (",", "."), *product(".,", "' ")]
 _ONES = str.maketrans("0123456789", "1" * 10)
-DATE = re.compile(
-    r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{4}-\d\d|(?:\d{1,2}[- ])?[A-Za-z]{3,9}[- ](?:\d{1,2},? )?\d{4}"
-    r"|\d{1,2}[- ][A-Za-z]{3}[- ]\d\d)"
+DATE_TEXT = re.compile(
+    r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{4}-\d\d|(?:19|20)\d\d[01]\d[0-3]\d"
+    r"|(?:\d{1,2}[- ])?[A-Za-z]{3,9}[- ](?:\d{1,2},? )?\d{4}|\d{1,2}[- ][A-Za-z]{3}[- ]\d\d)"
     r"(?:([ T])\d{1,2}:\d\d(:\d\d)?(\.\d+)?( ?[AaPp][Mm])?(Z|[-+]\d\d:?\d\d)?)?"
 )
 _FIELDS = ["Ymd", "dmY", "mdY", "dmy", "mdy", "dbY", "dBY", "dby", "bdY", "BdY", "Ym", "bY", "BY"]
 _DAYS = [mark.join(f"%{field}" for field in fields) for mark in "-/. " for fields in _FIELDS]
-_DAYS += ["%b %d, %Y", "%B %d, %Y"]
+_DAYS += ["%b %d, %Y", "%B %d, %Y", "%Y%m%d"]
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _PADDING = re.compile(r"(?<![\d:])0(?=\d)")
 
@@ -115,17 +115,15 @@ def read_numbers(
     labels: Sequence[str], hints: Hints, known: Notation | None = None
 ) -> tuple[Notation, np.ndarray]:
     """The notation, and each label's value or NaN. `known` is how a model's table was written."""
-    found = {k: m.groups() for k, m in enumerate(map(NUMBER.fullmatch, labels)) if m}
+    found = {k: m.groups() for k, m in enumerate(map(NUMBER_TEXT.fullmatch, labels)) if m}
     units = Counter((parts[1], parts[5]) for parts in found.values() if parts[1] or parts[5])
     unit = units.most_common(1)[0][0] if 2 * units.total() > len(found) else ("", "")
     wanted = [each.strip() for each in ((known.prefix, known.suffix) if known else unit)]
     # Numbers that differ only in their digits are alike to every notation.
     shapes = {
-        k: ("0" + body[1:].translate(_ONES))
-        if (body := parts[3])[0] == "0"
-        else body.translate(_ONES)
-        for k, parts in found.items()
-        if [parts[1].strip(), parts[5].strip()] in (wanted, ["", ""])
+        k: "0" * (body[0] == "0") + body[body[0] == "0" :].translate(_ONES)
+        for k, (_, prefix, _, body, _, suffix) in found.items()
+        if [prefix.strip(), suffix.strip()] in (wanted, ["", ""])
     }
     tally, values = Counter(shapes.values()), np.full(len(labels), np.nan)
     fitting = {
@@ -141,18 +139,13 @@ def read_numbers(
     if rivals := [marks for marks in best if marks[1] == decimal]:
         doubtful = [labels[k] for k, shape in shapes.items() if decimal in shape]
         decimal, group = _settle(best[0], rivals[0], doubtful, len(shapes), unit[0], known)
-    clean, fits = (
-        str.maketrans({decimal: ".", "−": "-", group or "_": None}),
-        fitting[decimal, group],
-    )
+    clean, fits = str.maketrans({decimal: ".", "−": "-", group or "_": ""}), fitting[decimal, group]
     for k, shape in shapes.items():
         if shape in fits:
             sign, _, inner, body, exponent, _ = found[k]
             values[k] = float(((inner or sign) + body + exponent).translate(clean))
     places = [len(shape.partition(decimal)[2]) for shape in fits]
-    notation = Notation(
-        *unit, decimal * any(decimal in shape for shape in fits), group, min(places)
-    )
+    notation = Notation(*unit, decimal if max(places) else "", group, min(places))
     return notation, np.where(np.isfinite(values), values, np.nan)
 
 
@@ -176,7 +169,7 @@ def _settle(
 
 def _formats(label: str) -> list[str]:
     """The formats of strftime that fit a date."""
-    if not (parts := DATE.fullmatch(label)):
+    if not (parts := DATE_TEXT.fullmatch(label)):
         return []
     day, gap, seconds, fraction, half, zone = parts.groups("")
     time = gap + ("%I" if half else "%H") + ":%M" + ":%S" * bool(seconds) + ".%f" * bool(fraction)
@@ -195,14 +188,14 @@ def read_dates(
     labels: Sequence[str], hints: Hints, known: Notation | None = None
 ) -> tuple[Notation, np.ndarray]:
     """As `read_numbers`. ISO dates count in any column, since they are never in doubt."""
-    texts = pd.Index([label if DATE.fullmatch(label) else None for label in labels], object)
-    dates, readings = texts.dropna(), {}
-    ruled_out = {None: "$", True: "%m.%d", False: "%d.%m"}[hints.day_first]
-    for form in dict.fromkeys(f for date in dates[:: 1 + len(dates) // 4] for f in _formats(date)):
-        if not re.match(ruled_out, form):
-            readings[form] = seconds_of(
-                pd.to_datetime(texts, format=form, errors="coerce", utc=True)
-            )
+    texts = pd.Index([label if DATE_TEXT.fullmatch(label) else None for label in labels], object)
+
+    def read(some: pd.Index, form: str) -> np.ndarray:
+        return seconds_of(pd.to_datetime(some, format=form, errors="coerce", utc=True))
+
+    dates, ruled_out = texts.dropna(), {None: "$", True: "%m.%d", False: "%d.%m"}[hints.day_first]
+    forms = dict.fromkeys(form for date in dates[:: 1 + len(dates) // 4] for form in _formats(date))
+    readings = {form: read(texts, form) for form in forms if not re.match(ruled_out, form)}
     if not readings:
         return Notation(), np.full(len(labels), np.nan)
     most = max(np.isfinite(values).sum() for values in readings.values())
@@ -215,11 +208,8 @@ def read_dates(
             "say which with --day-first or --month-first"
         )
     iso = [k for k in np.flatnonzero(np.isnan(values)).tolist() if _ISO.match(labels[k])]
-    values[iso] = seconds_of(
-        pd.to_datetime(texts[iso], format="ISO8601", errors="coerce", utc=True)
-    )
-    some = np.flatnonzero(np.isfinite(values))[:200]
-    styles = [Notation(date=best[0], padded=padded) for padded in (True, False)]
-    return max(
-        styles, key=lambda style: (texts[some] == style.write(values[some], None)).sum()
-    ), values
+    values[iso], some = read(texts[iso], "ISO8601"), np.flatnonzero(np.isfinite(values))[:200]
+    form = best[0] + " %H:%M:%S" * bool("%M" not in best[0] and np.nansum(values % 86400))
+    styles = [Notation(date=form, padded=padded) for padded in (True, False)]
+    alike = [(texts[some] == style.write(values[some], None)).sum() for style in styles]
+    return styles[int(np.argmax(alike))], values

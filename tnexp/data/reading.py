@@ -30,9 +30,7 @@ def read_table(path: Path, options: FileOptions | None = None, whole: bool = Fal
     except (InputError, pa.ArrowException, csv.Error, LookupError) as error:
         raise InputError(f"{path}: {str(error).splitlines()[0]}") from None
     except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-        raise InputError(
-            f"{path}: cannot be read ({getattr(error, 'strerror', None) or error})"
-        ) from None
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
     table.hints = options.hints
     return table if whole else table.take(filled)
 
@@ -40,9 +38,8 @@ def read_table(path: Path, options: FileOptions | None = None, whole: bool = Fal
 def _read(path: Path, options: FileOptions, whole: bool) -> RawTable:
     """The readers are imported late, since each takes a while and a command needs just one."""
     suffix = path.suffix.lower()
-    if suffix in PARQUET + STATISTICAL and (
-        options.skip_rows or options.skip_footer or (options.header_rows or 1) > 1
-    ):
+    skips = options.skip_rows or options.skip_footer or (options.header_rows or 1) > 1
+    if skips and suffix in PARQUET + STATISTICAL:
         raise InputError(f"a {suffix} file has no header or footer rows to skip")
     if suffix in SHEETS:
         from tnexp.data.formats import sheets
@@ -61,7 +58,10 @@ def _read(path: Path, options: FileOptions, whole: bool) -> RawTable:
 
 
 def _not_text(encoding: str | None) -> str:
-    other = "Or it is not text at all: only text, Parquet, spreadsheets, SPSS and Stata are read, by their endings"
+    advice = "If it is text, name its encoding, as in --encoding cp1252 or --encoding utf-16"
     if encoding:
-        return f"not {encoding} text. It may be UTF-8, which needs no --encoding, or in another encoding. {other}"
-    return f"not UTF-8 text. If it is text, name its encoding, as in --encoding cp1252 or --encoding utf-16. {other}"
+        advice = "It may be UTF-8, which needs no --encoding, or in another encoding"
+    return (
+        f"not {encoding or 'UTF-8'} text. {advice}. Or it is not text at all: of binary files, "
+        "only Parquet, spreadsheets, SPSS and Stata are read, by their endings"
+    )

@@ -24,7 +24,7 @@ _VALUES: dict[str, Callable[[str], Any]] = {
     "timedelta": pd.Timedelta,
 }
 _ALIASES = {"mixed-integer-float": "floating", "datetime64": "datetime", "timedelta64": "timedelta"}
-NUMERIC, TEMPORAL = ("integer", "floating", "decimal"), ("date", "datetime")
+PLAIN_NUMBERS, TEMPORAL = ("integer", "floating"), ("date", "datetime")
 _PLAIN = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 
@@ -67,17 +67,17 @@ class Storage(NamedTuple):
         if self.dtype and self.dtype.endswith("category"):
             known = pd.Index([value for value in values if value is not None])
             return pd.Categorical(values, known, ordered=self.dtype != "category")
-        return self._cast(pd.Series(values, dtype=object))
+        return self.cast(pd.Series(values, dtype=object))
 
     def numbers(self, numbers: np.ndarray) -> Any:
         """The same for the numbers of a column that holds numbers or dates, but not decimals."""
         if self.holds not in TEMPORAL:
             whole = self.holds == "integer"
-            return self._cast(pd.Series(np.rint(numbers).astype(np.int64) if whole else numbers))
+            return self.cast(pd.Series(np.rint(numbers).astype(np.int64) if whole else numbers))
         dates = pd.Series(moments(numbers))
         if zone := getattr(self._pandas_type(), "tz", None):
             dates = dates.dt.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
-        return self._cast(dates.dt.date if self.holds == "date" else dates)
+        return self.cast(dates.dt.date if self.holds == "date" else dates)
 
     def _pandas_type(self) -> Any:
         try:
@@ -85,7 +85,7 @@ class Storage(NamedTuple):
         except (TypeError, NotImplementedError):  # pandas cannot read every name that it writes
             return None
 
-    def _cast(self, values: pd.Series) -> Any:
+    def cast(self, values: pd.Series) -> Any:
         dtype = self._pandas_type()
         if dtype and not isinstance(dtype, pd.CategoricalDtype):
             try:
@@ -120,5 +120,4 @@ def own_numbers(cells: Cells, dates: bool) -> np.ndarray | None:
     values = np.asarray(cells.values)
     # A float32 means its shortest text: 0.1, and not 0.100000001.
     numbers = (values.astype(str) if kind == "f" and values.itemsize < 8 else values).astype(float)
-    exact = np.isfinite(numbers) if kind == "f" else np.abs(numbers) < 1e15
-    return np.where(exact, numbers, np.nan)
+    return np.where(np.isfinite(numbers), numbers, np.nan)

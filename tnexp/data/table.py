@@ -1,6 +1,5 @@
 """From a table as it came to rows that can be fitted: which columns count, and with what weight."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ import numpy as np
 from tnexp.data.cells import RawTable, label_of, listed
 from tnexp.data.codebook import Codebook, Marks, value_of
 from tnexp.data.column import KINDS, numbers_in
-from tnexp.data.inference import Setting, infer
+from tnexp.data.inference import Context, infer
 from tnexp.data.notation import naming
 from tnexp.data.rows import MISSING, Rows
 from tnexp.errors import InputError, unknown
@@ -50,11 +49,9 @@ def make_table(
     table: RawTable, options: TableOptions | None = None, sample_weight: Any = None
 ) -> Table:
     """Find each column's kind and labels, and encode the table."""
-    options, remarks = options or TableOptions(), defaultdict[str, list[str]](list)
-    if options.bins is not None and not 2 <= options.bins <= MAX_LABELS - 2:
-        raise InputError(
-            f"the number of bins must be from 2 to {MAX_LABELS - 2}, not {options.bins}"
-        )
+    options, remarks = options or TableOptions(), dict[str, list[str]]()
+    if options.bins is not None and options.bins not in range(2, MAX_LABELS - 1):
+        raise InputError(f"bins must be from 2 to {MAX_LABELS - 2}, not {options.bins}")
     weight, tally = (
         None if name is None else table.names[table.position(name)]
         for name in (options.weight, options.counts)
@@ -71,10 +68,10 @@ def make_table(
         remarks["taken as relative weights (if they count identical rows, use --counts)"] = [weight]
     marks, columns = _marks(table, chosen, options, remarks), []
     observed, weighted = counts if tally else None, weights if (weights != 1).any() else None
-    setting = Setting(observed, weighted, marks, table.hints, options.bins, remarks)
+    context = Context(observed, weighted, marks, table.hints, options.bins, remarks)
     for k in chosen:
         name, key = table.names[k], table.keys[k]
-        if column := infer(name, table.cells(k), kinds.get(k), bool(options.columns), setting):
+        if column := infer(name, table.cells(k), kinds.get(k), bool(options.columns), context):
             table.position(name)  # no other column may have it
             numbered = isinstance(key, int | float | np.number)
             columns.append(replace(column, key=np.asarray(key).item()) if numbered else column)
@@ -85,9 +82,8 @@ def make_table(
     codebook = Codebook(tuple(columns), marks, weight, tally, table.header, inputs)
     each = None if (weights == counts).all() else weights / np.maximum(counts, 1)
     ordered = {k: runs for k, column in enumerate(columns) if (runs := column.runs) is not None}
-    return Table(
-        Rows(codebook.encode(table, True), weights, codebook.sizes, each, ordered), codebook, notes
-    )
+    rows = Rows(codebook.encode(table, True), weights, codebook.sizes, each, ordered)
+    return Table(rows, codebook, notes)
 
 
 def _marks(
@@ -96,10 +92,8 @@ def _marks(
     """One mark that is found nowhere may be several, with commas between."""
 
     def of(labels: list[str]) -> Marks:
-        numbers = (value_of(label) for label in labels)
-        return Marks(
-            labels, [x for x in numbers if x is not None and np.isfinite(x)], options.merge_case
-        )
+        numbers = [x for x in map(value_of, labels) if x is not None and np.isfinite(x)]
+        return Marks(labels, numbers, options.merge_case)
 
     def found(mark: str) -> bool:
         return not mark or any(of([mark]).within(table.cells(k)).any() for k in chosen)

@@ -28,7 +28,7 @@ def _ending(path: Path | None) -> str:
 
 
 def is_text(path: Path | None, source: Path | None = None) -> bool:
-    """Whether a table is written there as text. Refuses an ending that it cannot be written with."""
+    """Whether a table is written there as text. Refuses an ending that no writer has."""
     ending, binary = _ending(path), PARQUET + SHEETS + STATISTICAL
     if ending in _TEXT or (ending == _ending(source) and ending not in binary):
         return True
@@ -67,7 +67,7 @@ def write_table(frame: pd.DataFrame, path: Path | None, header: bool = True) -> 
             sheets.write(frame, header, stream)
 
 
-def keeps_format(table: RawTable, source: Path, path: Path | None) -> bool:
+def _keeps_format(table: RawTable, source: Path, path: Path | None) -> bool:
     """Whether the table, read from `source`, can be written to `path` just as it came."""
     before, after = _ending(source), _ending(path)
     if table.separator:
@@ -77,17 +77,14 @@ def keeps_format(table: RawTable, source: Path, path: Path | None) -> bool:
 
 
 def write_filled(table: RawTable, fillings: Fillings, source: Path, path: Path | None) -> None:
-    """In the table's own format if the path allows, and else converted. Text is filled with text."""
-    if keeps_format(table, source, path) and table.rewrite:
+    """In the table's own format if the path allows, and else converted."""
+    if _keeps_format(table, source, path) and table.rewrite:
         with _opened(path) as stream:
             table.rewrite(fillings, stream)
         return
-    text, columns = is_text(path), []
-    for k in range(len(table.names)):
-        columns.append(_converted(table, k, fillings.get(k), text))
-    write_table(
-        pd.DataFrame(dict(enumerate(columns))).set_axis(table.names, axis=1), path, table.header
-    )
+    text = is_text(path)
+    columns = {k: _converted(table, k, fillings.get(k), text) for k in range(len(table.names))}
+    write_table(pd.DataFrame(columns).set_axis(table.names, axis=1), path, table.header)
 
 
 def _converted(
@@ -97,11 +94,8 @@ def _converted(
     if isinstance(column, pd.Series):
         values = column.reset_index(drop=True)
     else:
-        kept = [
-            None if not label else value
-            for label, value in zip(column.labels, column.values, strict=True)
-        ]
-        values = pd.Series(np.array([*kept, None], object)[column.codes], dtype=object)
+        each = np.array([*column.values, None], object)[column.codes]
+        values = pd.Series(np.where(column.filled, each, None), dtype=object)
     if filling:
         values = put(values, *filling)
     if text or table.separator:

@@ -44,7 +44,7 @@ def blurring(like: TensorNetwork, found: Kernels) -> Callable[[np.ndarray], np.n
 
 
 def jittered(rows: Rows, found: Kernels, rng: np.random.Generator) -> Rows:
-    """For a family without counts: the rows, and for half of their weight copies that have moved."""
+    """For a family without counts: half of each row's weight goes to a copy that has moved."""
     if not found:
         return rows
     moved = rows.codes.copy()

@@ -36,8 +36,8 @@ TENSOR_LBFGS = partial(lbfgs, memory=30, stretch=60)
 # matters most at first, so each gap is about half as long again as the last.
 STEPS = (3, 4, 6, 9, 13, 20, 30, 45, 70, 100)
 ROUNDS = (1, 1, 2, 2, 3, 4, 6, 9, 14, 20)
-# Widths for smoothing across neighbouring bins, as shares of a column. Wider ones lose its detail.
-BLURS = (0.015, 0.03, 0.06, 0.12)
+# The first width for smoothing across neighbouring bins, as a share of them: about one in thirty.
+BLUR = 0.03
 # Each fold sets a fifth aside, which leaves a fit close enough to one on all rows.
 FOLDS = 5
 # The most members, rank and entries of an average. They keep its queries and its file small.
@@ -64,27 +64,36 @@ def optimiser_for(family: Family, signed: Optimiser = lbfgs) -> Optimiser:
     return em if family.nonnegative else signed
 
 
-def step_cost(spec: Spec, rows: Rows) -> float:
-    """One gradient. A node's nanoseconds are an overhead, its copies and its products."""
-    family, rank, labels = spec.family, spec.rank, sum(rows.sizes)
-    parts = 2 if family.complex else 1
+def _node_costs(spec: Spec) -> tuple[float, float, float]:
+    """Of a vector step, a matrix step and a label: an overhead, their copies and their products."""
+    rank, parts = spec.rank, 2 if spec.family.complex else 1
     vector = 8 + 1.2 * rank * parts + 0.17 * (rank * parts) ** 2
     matrix = 30 + 1.5 * parts * rank**2 + 0.33 * parts**1.5 * spec.purification * rank**3
+    return vector, matrix, 1000 + 12 * vector + (matrix if spec.family.squared else 0)
+
+
+def step_cost(spec: Spec, rows: Rows) -> float:
+    """One gradient. Shared patterns save about three nodes in ten."""
+    family, (vector, matrix, label) = spec.family, _node_costs(spec)
     step = matrix if family.purified or (family.squared and rows.has_gaps) else vector
-    # Shared patterns save about three nodes in ten. Each label costs its own calls, and Z's.
-    norm = labels * (1000 + 12 * vector + (matrix if family.squared else 0))
-    return 1e-9 * (0.7 * rows.codes.size * step + norm + 2e4)
+    return 1e-9 * (0.7 * rows.codes.size * step + sum(rows.sizes) * label + 2e4)
 
 
 def smoothed_cost(spec: Spec, rows: Rows, checkpoint: int) -> float:
     """A smoothed fit up to a checkpoint, counted from 0. Its start costs a little per column."""
-    share = min(1.0, ROUND * BATCH / len(rows))
-    gradients = {
-        Method.FULL_BATCH: sum(STEPS[: checkpoint + 1]),
-        Method.SWEEPS: 15 * (checkpoint + 1),  # a few steps and an SVD for each pair
-        Method.MINIBATCHES: 1.5 * sum(ROUNDS[: checkpoint + 1]) * share,  # each finds its patterns
-    }
-    return step_cost(spec, rows) * gradients[method_for(spec.family, rows)] + 1e-4 * len(rows.sizes)
+    method, steps = method_for(spec.family, rows), sum(STEPS[: checkpoint + 1])
+    # Smoothing across neighbours about doubles what a label costs.
+    gradients, labels = float(steps), sum(rows.sizes[column] for column in rows.ordered)
+    if method is Method.SWEEPS:
+        gradients = 15 * (checkpoint + 1)  # a few steps and an SVD for each pair
+    elif method is Method.MINIBATCHES:
+        # A batch finds its patterns and pays for its labels: with two a column, that adds half.
+        rounds = sum(ROUNDS[: checkpoint + 1])
+        gradients = 1.5 * rounds * min(1.0, ROUND * BATCH / len(rows))
+        steps = rounds * min(ROUND, math.ceil(len(rows) / BATCH))
+        labels += max(0, sum(rows.sizes) - 2 * len(rows.sizes))
+    extra = 1e-9 * steps * labels * _node_costs(spec)[2]
+    return step_cost(spec, rows) * gradients + 1e-4 * len(rows.sizes) + extra
 
 
 def require_room(specs: Sequence[Spec], rows: Rows, copies: int = 40) -> None:

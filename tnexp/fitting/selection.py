@@ -8,7 +8,7 @@ import numpy as np
 
 from tnexp.contraction.threads import spread
 from tnexp.data.rows import Rows
-from tnexp.fitting.policy import BLURS, STEPS, most_members, smoothed_cost
+from tnexp.fitting.policy import BLUR, STEPS, most_members, smoothed_cost
 from tnexp.fitting.smoothed import Recipe
 from tnexp.models.network import TensorNetwork
 from tnexp.optimise.protocols import BUDGET, CONVERGED
@@ -124,12 +124,14 @@ class Tuner:
         self._walk(moved, 1 / 4)
 
     def blur(self) -> None:
-        """Widen the kernel of ordered columns while that helps."""
-        for width in BLURS if self._folds[0].train.ordered else ():
-            if width > self.best.recipe.blur and not self.offer(
-                self.best.recipe._replace(blur=width)
-            ):
-                return
+        """Try smoothing ordered columns across their neighbours, and then more or less of it."""
+
+        def moved(recipe: Recipe, step: float) -> Recipe:
+            width = recipe.blur * step or BLUR / max(1, 1 / step)
+            return recipe._replace(blur=min(width, 4 * BLUR) * (width >= BLUR / 2))
+
+        if self._folds[0].train.ordered:
+            self._walk(moved, 2)
 
     def rank(self, highest: int) -> None:
         def moved(recipe: Recipe, step: float) -> Recipe:

@@ -27,7 +27,7 @@ STARTS = ("sticky", "symbols")
 class Recipe(NamedTuple):
     """A smoothed fit, but for when it stops.
 
-    `smoothing` counts imagined rows for each state, and `blur` is the width of `neighbours.kernels`.
+    `smoothing` counts imagined rows for each state, and `blur` is for `neighbours.kernels`.
     """
 
     spec: Spec

@@ -21,7 +21,7 @@ import pyarrow.compute as pc
 from tnexp.data.cells import Cells, Fillings, RawTable, label_of
 from tnexp.data.formats.header import SAMPLE, FileOptions
 from tnexp.data.formats.records import tabulate
-from tnexp.data.notation import NUMBER
+from tnexp.data.notation import NUMBER_TEXT
 from tnexp.errors import InputError
 
 SEPARATORS = [",", ";", "\t", "|"]
@@ -38,7 +38,7 @@ _CELLS = 2**21
 
 
 def _runs(label: str) -> bool:
-    return bool(_FORMULA.match(label)) and not NUMBER.fullmatch(label.lstrip("'"))
+    return bool(_FORMULA.match(label)) and not NUMBER_TEXT.fullmatch(label.lstrip("'"))
 
 
 def _label(field: str) -> str:
@@ -137,7 +137,7 @@ def _rewrite(
     lines: list[str], separator: str, skipped: int, encoding: str, index: pd.Index,
     places: list[int], fillings: Fillings, stream: BinaryIO,
 ) -> None:  # fmt: skip
-    """Only the fields that are filled change. They keep their quotes, and the spaces before them."""
+    """Only the filled fields change. They keep their quotes, and the spaces before them."""
     changes = defaultdict(list)
     for k, (rows, values) in fillings.items():
         spelt = [

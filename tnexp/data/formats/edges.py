@@ -1,4 +1,4 @@
-"""Rows at a table's edges that may not belong to it: a row is in doubt if it is unlike its columns."""
+"""Rows at a table's edges that may not belong to it, because they are unlike their columns."""
 
 import re
 from collections import Counter
@@ -11,7 +11,7 @@ import numpy as np
 from tnexp.data.cells import Cells, RawTable
 from tnexp.data.column import SUSPECT
 from tnexp.data.formats.header import FileOptions
-from tnexp.data.notation import DATE, NUMBER
+from tnexp.data.notation import DATE_TEXT, NUMBER_TEXT
 from tnexp.errors import InputError
 
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
@@ -19,12 +19,13 @@ _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 _EDGE, _MIDDLE = 10, 2000
 # A row is in doubt if one like it would turn up in less than this share of rows.
 _RARE = 0.01
+_SCALES = ("date", "number")
 
 
 def _shape(label: str) -> str:
-    if DATE.fullmatch(label):
+    if DATE_TEXT.fullmatch(label):
         return "date"
-    return "number" if NUMBER.fullmatch(label) else "phrase" if " " in label else "word"
+    return "number" if NUMBER_TEXT.fullmatch(label) else "phrase" if " " in label else "word"
 
 
 def check_edges(table: RawTable, options: FileOptions, start: int, end: int) -> None:
@@ -47,12 +48,12 @@ def check_edges(table: RawTable, options: FileOptions, start: int, end: int) -> 
         chances, foreign = [], False
         for k in range(len(table.names)):
             label, (labels, shapes) = _label(table.cells(k), row), profile(k)
-            shape, kinds = _shape(label), len(labels) - ("" in labels)
+            shape, others = _shape(label), labels.keys() - {"", label}
             if not label or label.casefold() in SUSPECT:
                 chances.append(len(middle) if label else labels[""] + 1)
-            elif (label in labels and kinds > 1) or (shape in ("date", "number") and shapes[shape]):
+            elif (shape in _SCALES and shapes[shape]) or (others and _recurs(table.cells(k), row)):
                 return False
-            elif kinds and label not in labels:
+            elif others:
                 chances.append(1 + min(sum(n == 1 for n in labels.values()), shapes[shape]))
                 foreign |= chances[-1] <= len(middle) / 5
         several = len(chances) > 1 or bool(profile(0)[1]["number"])
@@ -60,31 +61,20 @@ def check_edges(table: RawTable, options: FileOptions, start: int, end: int) -> 
 
     if table.header and options.header is None:
         _check_names(table, options.known, start)
-    if (
-        table.header
-        and options.header_rows != 1
-        and (extra := list(takewhile(unlike, rows[:edge])))
-    ):
-        last = table.index[extra[-1]]
+    if table.header and options.header_rows != 1 and (top := [*takewhile(unlike, rows[:edge])]):
         raise InputError(
-            f"row {table.index[extra[0]]} is unlike the rows below it; if it belongs to the header, "
-            f"use --header-rows {last - start + 1}, and if it is data, --header-rows 1"
+            f"row {table.index[top[0]]} is unlike the rows below it; if it belongs to the header, "
+            f"use --header-rows {table.index[top[-1]] - start + 1}, and else --header-rows 1"
         )
     if options.skip_footer == 0:
         return
-    extra = list(takewhile(unlike, rows[::-1][:edge]))
-    before = rows[len(rows) - len(extra) - 1]
-    if (
-        options.header is None
-        and len(rows) > 1
-        and any(_is_total(table.cells(k), before) for k in range(len(table.names))[:2])
-    ):
-        extra.append(before)
-    if extra:
-        first, what = (
-            table.index[extra[-1]],
-            "looks like a total" if extra[-1] == before else "is unlike the rows above it",
-        )
+    bottom, what = [*takewhile(unlike, rows[::-1][:edge])], "is unlike the rows above it"
+    last = rows[-1 - len(bottom)]
+    for cells in map(table.cells, range(len(table.names))[: 2 * (options.header is None)]):
+        if len(rows) > 1 and _TOTAL.fullmatch(_label(cells, last)) and not _recurs(cells, last):
+            bottom, what = [last], "looks like a total"
+    if bottom:
+        first = table.index[bottom[-1]]
         raise InputError(
             f"row {first} {what}; leave it out with --skip-footer {end - first + 1}, "
             "or keep it with --skip-footer 0"
@@ -95,24 +85,20 @@ def _label(cells: Cells, row: int) -> str:
     return cells.labels[cells.codes[row]]
 
 
-def _is_total(cells: Cells, row: int) -> bool:
-    return (
-        bool(_TOTAL.fullmatch(_label(cells, row))) and (cells.codes == cells.codes[row]).sum() == 1
-    )
+def _recurs(cells: Cells, row: int) -> bool:
+    return bool(np.count_nonzero(cells.codes == cells.codes[row]) > 1)
 
 
 def _check_names(table: RawTable, known: Sequence[str], start: int) -> None:
     """The opposite doubt: a header most of whose names could be cells of their columns."""
     names = table.names
-    if known and set(known) <= set(names) and not all(name.isdecimal() for name in known):
+    if known and set(known) <= set(names) and not all(map(str.isdecimal, known)):
         return
-    counting = (
-        all(name.isdecimal() for name in names) and (np.diff(list(map(int, names))) == 1).all()
-    )
+    counting = all(map(str.isdecimal, names)) and (np.diff(list(map(int, names))) == 1).all()
 
     def could_be_a_cell(name: str, cells: Cells) -> bool:
         labels = set(cells.labels) - {""}
-        if (shape := _shape(name)) in ("date", "number") and not counting:
+        if (shape := _shape(name)) in _SCALES and not counting:
             some = [_shape(label) == shape for label in list(labels)[:20]]
             if re.fullmatch(r"-?\d+[.,]\d+", name) or (len(some) > 5 and 2 * sum(some) > len(some)):
                 return True

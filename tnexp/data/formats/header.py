@@ -65,9 +65,8 @@ def find_header(top: list[Record], options: FileOptions) -> Header:
         start = _first_row(top, filled)
         # A row of questions above a row of their options fills too little to be found first.
         above = filled[start - 1] if start else []
-        spans = len(above) > 1 and bool(
-            set(above) - set(filled[start]) or (depth > 1 and above[-1] > 1)
-        )
+        wider = set(above) - set(filled[start]) or (depth > 1 and max(above, default=0) > 1)
+        spans = len(above) > 1 and bool(wider)
         if spans and options.header_rows is None and options.header is None:
             raise InputError(
                 f"rows {start} and {start + 1} look like one header; use --header-rows 2, or "
@@ -90,14 +89,14 @@ def _first_row(records: list[Record], filled: list[list[int]]) -> int:
             if 1 < above == len(records[number - 1]) == len(used) - 1:
                 raise InputError(
                     f"row {number} has {above} cells and the rows below it have {len(used)}; if it "
-                    f"is the header, name every column, and if it is a title, use --skip-rows {number}"
+                    f"is the header, name every column, and else use --skip-rows {number}"
                 )
             return number
     raise InputError("no row names most of the columns; use --no-header, or --skip-rows to find it")
 
 
 def _names(rows: list[Record]) -> list[str]:
-    """A top cell reaches over the empty ones after it. Where it is shared, those below are added."""
+    """A top cell reaches over empty ones after it. Where it is shared, those below are added."""
     width = max(map(len, rows))
     names, *lower = ([*map(label_of, row), *[""] * (width - len(row))] for row in rows)
     if lower:

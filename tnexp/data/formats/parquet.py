@@ -22,62 +22,42 @@ def read(stream: BinaryIO) -> RawTable:
     file = pq.ParquetFile(stream)
     whole = file.read()
     meta = whole.schema.pandas_metadata
-    plain = (
-        {"pandas": json.dumps(meta | {"index_columns": [], "column_indexes": []})} if meta else None
-    )
-    frame = whole.replace_schema_metadata(plain).to_pandas(integer_object_nulls=True)
-    table = RawTable.of(
-        frame.set_axis(whole.column_names, axis=1).set_axis(pd.RangeIndex(1, len(frame) + 1))
-    )
+    flat = meta and {"pandas": json.dumps(meta | {"index_columns": [], "column_indexes": []})}
+    frame = whole.replace_schema_metadata(flat).to_pandas(integer_object_nulls=True)
+    frame.columns, frame.index = whole.column_names, pd.RangeIndex(1, len(frame) + 1)
+    table = RawTable.of(frame)
     table.unnamed = [k for k, name in enumerate(table.names) if _UNNAMED_INDEX.fullmatch(name)]
-    codec = (
-        file.metadata.row_group(0).column(0).compression
-        if len(whole) and whole.num_columns
-        else "snappy"
-    )
-    table.rewrite = partial(
-        _rewrite, whole, codec.replace("UNCOMPRESSED", "none").removesuffix("_RAW")
-    )
+    table.rewrite = partial(_rewrite, whole, file.metadata)
     return table
 
 
-def _rewrite(whole: pa.Table, codec: str, fillings: Fillings, stream: BinaryIO) -> None:
+def _rewrite(whole: pa.Table, facts: pq.FileMetaData, fillings: Fillings, stream: BinaryIO) -> None:
     for k, (rows, values) in fillings.items():
-        field, column, new = (
-            whole.field(k),
-            whole.column(k).combine_chunks(),
-            _arrow(pd.Series(values)),
-        )
+        field, column = whole.field(k), whole.column(k).combine_chunks()
+        new = _arrow(pd.Series(values))
         new = new.dictionary_decode() if pa.types.is_dictionary(new.type) else new
-        if (
-            len(rows) == len(column)
-            and not (_is_number(field.type) and _is_number(new.type))
-            and (pa.types.is_null(field.type) or pa.types.is_floating(field.type))
-        ):
-            column = pa.nulls(len(column), new.type)  # an empty column has no type of its own
+        # An empty column was given its type by chance.
+        numbers = pa.types.is_floating(new.type) or pa.types.is_integer(new.type)
+        unfit = pa.types.is_null(field.type) or (pa.types.is_floating(field.type) and not numbers)
+        if unfit and len(rows) == len(column):
+            column = pa.nulls(len(column), new.type)
         places = np.arange(len(column))
         places[rows] = len(column) + np.arange(len(rows))
         try:
             column = pa.chunked_array([column, _like(column, new)]).combine_chunks().take(places)
         except pa.ArrowException as error:
-            raise InputError(
-                f"column {field.name!r}, of type {field.type}, cannot hold its new values ({error})"
-            ) from None
+            raise InputError(f"column {field.name!r} cannot hold its fillings ({error})") from None
         whole = whole.set_column(k, field.with_type(column.type), column)
-    pq.write_table(whole, stream, compression=codec)
-
-
-def _is_number(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
+    codec = facts.row_group(0).column(0).compression.replace("UNCOMPRESSED", "none")
+    pq.write_table(whole, stream, compression=codec.removesuffix("_RAW"))
 
 
 def _like(column: pa.Array, new: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         return pc.dictionary_encode(new.cast(column.type.value_type)).cast(column.type)
     if pa.types.is_decimal(column.type) and pa.types.is_decimal(new.type):
-        new = pc.round(
-            new.cast(pa.decimal128(38, max(new.type.scale, column.type.scale))), column.type.scale
-        )
+        wide = pa.decimal128(38, max(new.type.scale, column.type.scale))
+        new = pc.round(new.cast(wide), column.type.scale)
     return new.cast(column.type)
 
 

@@ -18,7 +18,7 @@ _NOTES = 20
 
 
 def tabulate(
-    records: Iterator[Record], options: FileOptions, cells_of: Callable[[np.ndarray, list[Any]], Cells],
+    records: Iterator[Record], options: FileOptions, cells_of: Callable[..., Cells],
     found: Callable[[Header], None] = lambda _: None,
 ) -> tuple[RawTable, list[int]]:  # fmt: skip
     """The table, and its columns' places in a record. `found` hears of the header before the rest.

@@ -35,9 +35,8 @@ def read(content: bytes, options: FileOptions, suffix: str) -> RawTable:
         if options.sheet is not None and options.sheet not in book.sheet_names:
             raise unknown("sheet", options.sheet, book.sheet_names)
         names = [options.sheet] if options.sheet else book.sheet_names
-        sheets = [
-            book.get_sheet_by_name(name, load_merged_cells=suffix != ".ods") for name in names
-        ]
+        merged = suffix != ".ods"  # there, the library cannot tell
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=merged) for name in names]
     except CalamineError as error:
         raise InputError(f"not a readable spreadsheet ({error})") from None
     if len(filled := [sheet for sheet in sheets if sheet.height]) > 1:
@@ -58,12 +57,9 @@ def read(content: bytes, options: FileOptions, suffix: str) -> RawTable:
     if suffix in (".xlsx", ".xlsm"):
         archive = zipfile.ZipFile(io.BytesIO(content))
         member, epoch = _locate(archive, filled[0].name)
-        unread = _unread(archive.read(member), set(table.index), set(places))
-        if unread:
+        if unread := _unread(archive.read(member), set(table.index), set(places)):
             where = listed([xl_rowcol_to_cell(*place) for place in unread])
-            table.notes.append(
-                f"errors, or formulas without a value, count as missing but stay: {where}"
-            )
+            table.notes.append(f"errors and formulas without a value count as missing: {where}")
         table.rewrite = partial(_rewrite, archive, member, epoch, table.index, places, covered)
     return table
 
@@ -74,9 +70,8 @@ def _parse(xml: bytes) -> Any:
 
 def _locate(archive: zipfile.ZipFile, name: str) -> tuple[str, datetime.datetime]:
     """The sheet's file in the archive, and the day from which the workbook counts its dates."""
-    book, links = (
-        _parse(archive.read(f"xl/{f}")) for f in ("workbook.xml", "_rels/workbook.xml.rels")
-    )
+    book = _parse(archive.read("xl/workbook.xml"))
+    links = _parse(archive.read("xl/_rels/workbook.xml.rels"))
     sheet = next(sheet for sheet in book.iter("{*}sheet") if sheet.get("name") == name)
     link = next(value for key, value in sheet.items() if key.endswith("}id"))
     target = next(each.get("Target") for each in links if each.get("Id") == link)
@@ -89,10 +84,9 @@ def _numbered(parent: Any, tag: str) -> Iterator[tuple[int, Any]]:
     """Rows or cells with their places from 0. One that names no place follows the last."""
     place = -1
     for element in parent.iterchildren(f"{{*}}{tag}"):
-        name = element.get("r")
-        place = (
-            place + 1 if not name else int(name) - 1 if tag == "row" else xl_cell_to_rowcol(name)[1]
-        )
+        place += 1
+        if name := element.get("r"):
+            place = int(name) - 1 if tag == "row" else xl_cell_to_rowcol(name)[1]
         yield place, element
 
 
@@ -147,27 +141,21 @@ def _rewrite(
                 continue
             if styles.get(k) and (dated or cell.get("s", "0") == "0"):
                 cell.set("s", styles[k])
-            if dated:
+            if dated:  # without a style, a date's number would mean nothing
                 value = (
-                    (value - epoch) / datetime.timedelta(1) if styles.get(k) else label_of(value)
+                    (value - epoch).total_seconds() / 86400 if styles.get(k) else label_of(value)
                 )
             _set(cell, value)
+    xml = etree.tostring(root, xml_declaration=True, encoding="UTF-8", standalone=True)
     with zipfile.ZipFile(stream, "w") as copy:
         for item in archive.infolist():
-            edited = item.filename == member and changes
-            xml = (
-                etree.tostring(root, xml_declaration=True, encoding="UTF-8", standalone=True)
-                if edited
-                else None
-            )
-            copy.writestr(item, xml or archive.read(item))
+            edited = changes and item.filename == member
+            copy.writestr(item, xml if edited else archive.read(item))
 
 
 def _set(cell: Any, value: Any) -> None:
     del cell[:]
-    cell.set(
-        "t", "inlineStr" if isinstance(value, str) else "b" if isinstance(value, bool) else "n"
-    )
+    cell.set("t", "inlineStr" if isinstance(value, str) else "nb"[isinstance(value, bool)])
     for tag in ("is", "t") if isinstance(value, str) else ("v",):
         cell = etree.SubElement(cell, etree.QName(cell, tag))
     try:
@@ -186,9 +174,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, int | float) and abs(value) < (1e15 if isinstance(value, int) else np.inf):
         return value
     if len(text := value if isinstance(value, str) else label_of(value)) > _MOST_LETTERS:
-        raise InputError(
-            f"a spreadsheet's cell holds {_MOST_LETTERS:,} characters, and {text[:20]!r}... has {len(text):,}"
-        )
+        raise InputError(f"a cell holds {_MOST_LETTERS:,} characters, too few for {text[:20]!r}...")
     return text
 
 
@@ -202,9 +188,8 @@ def write(frame: pd.DataFrame, header: bool, stream: BinaryIO) -> None:
         for k, (name, column) in enumerate(frame.items()):
             for row, value in enumerate(map(_plain, [name, *column.array][not header :])):
                 if isinstance(value, datetime.datetime):
-                    sheet.write_datetime(
-                        row, k, value, moment if value.time() != datetime.time() else day
-                    )
+                    style = day if value.time() == datetime.time() else moment
+                    sheet.write_datetime(row, k, value, style)
                 elif value != "":  # `write` would take some text for a formula
                     (sheet.write_string if isinstance(value, str) else sheet.write)(row, k, value)
     stream.write(buffer.getvalue())
