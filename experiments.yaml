@@ -61,6 +61,12 @@ fig4_sgd:
   protocol: {pilot: 300}
   expect: [near paper]
 
+fig4_trees:
+  extends: fig4
+  description: Figure 4 on Chow-Liu trees, beside the chains
+  topology: [chain, tree]
+  expect: []
+
 baselines_pomegranate:
   extends: fig4
   description: Both baselines by pomegranate, beside tnexp from the same start
@@ -101,8 +107,9 @@ baselines: {extends: fig4, models: [hmm, bayesnet], description: Figure 4's HMM 
 debd:
   description: Density-estimation benchmarks, beside published values
   kind: density_benchmark
-  datasets: [bbc, accidents, baudio, plants, dna, nltcs]
-  effort: 4
+  datasets: [nltcs, msnbc, kdd, plants, baudio, jester, bnetflix, accidents, tretail, pumsb_star,
+    dna, kosarek, msweb, book, tmovie, cwebkb, cr52, c20ng, bbc, ad]
+  effort: 3
 
 mnist_born:
   description: Born machines on Han et al.'s 1,000 MNIST images, by sweeps

@@ -71,7 +71,7 @@ def joint(model):
         operands += [core, [2 * count + 1 + parent, k, count + k, 2 * count + 1 + k]]
     products = np.einsum(*operands, range(2 * count), optimize=("greedy", 10**7))
     values = np.abs(products) ** 2 if model.family.squared else products
-    values = values.sum(axis=tuple(range(count, 2 * count)))
+    values = values.sum(axis=tuple(range(model.topology.width, 2 * count)))
     return values / values.sum()
 
 

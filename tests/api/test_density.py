@@ -11,9 +11,10 @@ import tnexp
 from tnexp.contraction.threads import one_core
 from tnexp.data.registry import original
 from tnexp.fitting import policy
-from tnexp.fitting.selection import Fold, try_recipe
+from tnexp.fitting.selection import Fold, Study
 from tnexp.fitting.smoothed import Recipe
 from tnexp.fitting.spec import Spec
+from tnexp.fitting.teams import Teams
 from tnexp.models.bayesnet import BayesNet
 from tnexp.models.families import FAMILIES
 from tnexp.models.network import TensorNetwork
@@ -89,8 +90,8 @@ def test_the_status_says_what_ended_the_training(monkeypatch, shares, status):
     monkeypatch.setattr(
         Recipe, "checkpoints", lambda *_: (TensorNetwork.of(FAMILIES["hmm"], [c]) for c in cores)
     )
-    fold = Fold(make_rows([[0], [1]]), make_rows([[0]], [2]))
-    assert try_recipe(Recipe(Spec("hmm", 1), Topology.path([0])), [fold], 1, 0).status == status
+    fold = Fold(Teams(make_rows([[0], [1]]), np.random.default_rng(0)), make_rows([[0]], [2]))
+    assert Study([fold], 0).run(Recipe(Spec("hmm", 1), Topology.path([0]))).status == status
 
 
 def test_the_default_beats_a_tree_on_unseen_rows_and_reorders_the_chain():

@@ -117,7 +117,7 @@ def test_rows_share_prefixes_and_suffixes(dataset, nodes):
     schedule = schedule_of(Topology.path(range(len(rows.sizes))).above)
     starts = 2
     assert (
-        find_patterns(schedule, rows.codes, np.array(rows.sizes)).bounds[:, -1].sum()
+        find_patterns(schedule, rows.codes.T, np.array(rows.sizes)).bounds[:, -1].sum()
         == nodes + starts
     )
 

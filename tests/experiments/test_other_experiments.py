@@ -65,14 +65,14 @@ def test_each_runs_plots_and_passes_its_check(name, settings, rows):
 
 
 def test_each_model_picks_its_own_column_order(monkeypatch):
-    real, tried = selection.try_recipe, defaultdict(dict)
+    real, tried = selection.Study.run, defaultdict(dict)
 
-    def watched(recipe, *args):
-        trial = real(recipe, *args)
-        tried[recipe.spec.name].setdefault(recipe.topology, trial.nll)
+    def watched(study, recipe, *args):
+        trial = real(study, recipe, *args)
+        tried[recipe.spec.name].setdefault(recipe.topology, trial.forecast)
         return trial
 
-    monkeypatch.setattr(selection, "try_recipe", watched)
+    monkeypatch.setattr(selection.Study, "run", watched)
     settings = ["datasets=votes", "ranks=2", "splits=1", "models=[bm_real,lps_real]", "effort=1e-9"]
     tnexp("run", "generalization", "--jobs", 1, "--no-plot", *(f"--set={s}" for s in settings))
     assert set(tried) == {"bm_real", "lps_real"}

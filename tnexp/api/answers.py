@@ -108,6 +108,29 @@ def sample(
     return _frame(model.codebook.columns, arrays)
 
 
+def states(model: LabelledMixture, table: RawTable, unseen: str) -> pd.DataFrame:
+    """Each row's most probable `class`, counted from 1, and `p_1`, `p_2`, ... for all of them."""
+    if not model.density.has_classes:
+        raise InputError(
+            "only a non-negative star has classes; fit one with --topology star (in Python, "
+            "topology='star')"
+        )
+    codes = codes_of(model.codebook, table, unseen)
+    chances = queries.class_posteriors(model.density.members[0], codes)
+    _require_possible(chances, table.index)
+    names = [f"p_{k + 1}" for k in range(chances.shape[1])]
+    return pd.DataFrame(
+        {"class": chances.argmax(axis=1) + 1, **dict(zip(names, chances.T, strict=True))}
+    )
+
+
+def _require_possible(chances: np.ndarray, index: Any) -> None:
+    if (impossible := ~chances.any(axis=1)).any():
+        raise InputError(
+            f"row {index[impossible][0]}: the model gives its known cells probability 0"
+        )
+
+
 def fillings(model: LabelledMixture, table: RawTable, unseen: str, text: bool = False) -> Fillings:
     """For each gap, the most probable label given the rest of its row, or the mean of a number.
 
@@ -117,9 +140,7 @@ def fillings(model: LabelledMixture, table: RawTable, unseen: str, text: bool = 
     codes = np.array([matched.codes for matched in matches]).T
     best, means = np.full_like(codes, MISSING), dict[int, np.ndarray]()
     for rows, k, chances in queries.posteriors(model.density, np.maximum(codes, MISSING)):
-        if (impossible := ~chances.any(axis=1)).any():
-            row = table.index[rows[impossible][0]]
-            raise InputError(f"row {row}: the model gives its known cells probability 0")
+        _require_possible(chances, table.index[rows])
         if bins := matches[k].column.bins:  # together, its numbers compete with its other labels
             inside = chances[:, : len(bins)]
             mean, inside[:, 0] = inside @ bins.means, inside.sum(axis=1)

@@ -30,6 +30,8 @@ class DensityModel(DensityMixin, BaseEstimator):
     Parameters
     ----------
     model, rank : the family and its rank. None chooses on validation rows.
+    topology : "chain", "tree" or "star". None is a chain if `model`, `rank` or `plain` is given,
+        and else chooses too.
     purification : the purification size of an LPS.
     plain : the paper's setting: all rows, no smoothing, and the columns in their own order.
     random_state : seeds the fit.
@@ -46,7 +48,8 @@ class DensityModel(DensityMixin, BaseEstimator):
     Attributes
     ----------
     fitted_ : the distribution, its labels and the facts of its training.
-    model_, rank_, cores_, columns_ : the family, the rank, and the cores and names in chain order.
+    model_, rank_ : the first member's family, and the sum of the members' ranks.
+    cores_, columns_ : of a chain, its cores and their columns' names.
     notes_ : what was left out, binned or noticed while reading the table.
     """
 
@@ -56,13 +59,13 @@ class DensityModel(DensityMixin, BaseEstimator):
         columns: Sequence[Any] | None = None, drop: Sequence[Any] | None = None,
         weight: Any = None, missing: Sequence[Any] | None = None, merge_case: bool = False,
         bins: int | None = None, unseen: str = "error", counts: Any = None,
-        types: Mapping[Any, str] | None = None,
+        types: Mapping[Any, str] | None = None, topology: str | None = None,
     ) -> None:  # fmt: skip
         self.model, self.rank, self.purification = model, rank, purification
         self.plain, self.random_state, self.effort = plain, random_state, effort
         self.columns, self.drop, self.weight = columns, drop, weight
         self.missing, self.merge_case, self.bins, self.unseen = missing, merge_case, bins, unseen
-        self.counts, self.types = counts, types
+        self.counts, self.types, self.topology = counts, types, topology
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -72,13 +75,9 @@ class DensityModel(DensityMixin, BaseEstimator):
     def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Fit to a DataFrame or a two-dimensional array."""
         options = FitOptions(
-            self.model,
-            self.rank,
-            self.purification,
-            self.plain,
-            seed_of(self.random_state),
-            self.effort,
-        )
+            self.model, self.rank, self.purification, self.plain, seed_of(self.random_state),
+            self.effort, self.topology,
+        )  # fmt: skip
         reading = TableOptions(
             _several(self.columns), _several(self.drop), self.weight, self.counts,
             _several(self.missing), bool(self.merge_case), self.bins, self.types or {},
@@ -146,6 +145,11 @@ class DensityModel(DensityMixin, BaseEstimator):
             frame.isetitem(k, put(frame.iloc[:, k], *filling))
         return frame if isinstance(X, pd.DataFrame) else frame.to_numpy()
 
+    def states(self, X: Any) -> pd.DataFrame:
+        """In a star, each row's most probable `class`, and its probabilities `p_1`, `p_2`, ..."""
+        frame = self._frame(X)
+        return answers.states(self.fitted_, RawTable.of(frame), self.unseen).set_axis(frame.index)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         check_is_fitted(self)
         model_file.save(self.fitted_, Path(path))
@@ -153,10 +157,12 @@ class DensityModel(DensityMixin, BaseEstimator):
     @classmethod
     def of(cls, fitted: LabelledMixture) -> Self:
         (first, *others), codebook, facts = fitted.density.members, fitted.codebook, fitted.training
+        chain, shape = fitted.density.is_chain, first.topology.shape
         model = cls(
-            first.family.name, None if others else first.rank,
+            first.family.name if chain or not others else None, None if others else first.rank,
             first.purification if first.family.purified else 2, facts.get("plain", False),
             facts.get("seed", 0), weight=codebook.weight, counts=codebook.counts,
             missing=list(codebook.marks.labels) or None, merge_case=codebook.marks.merge_case,
+            topology=None if chain or others else shape,
         )  # fmt: skip
         return model._adopt(fitted)

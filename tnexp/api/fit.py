@@ -14,19 +14,26 @@ from tnexp.errors import InputError
 from tnexp.fitting import policy
 from tnexp.fitting.closest import climb, closest_fit
 from tnexp.fitting.settings import FitOptions
-from tnexp.fitting.validated import fit_validated, folds_of
+from tnexp.fitting.teams import Teams
+from tnexp.fitting.validated import Progress, fit_validated, folds_of
 from tnexp.limits import MAX_LABELS, require_memory
 from tnexp.models.mixture import Mixture
 from tnexp.models.network import TensorNetwork
+from tnexp.models.topology import CHAIN
 from tnexp.optimise.objectives import KL, NLL
-from tnexp.structure.dependence import mutual_information, pair_counts
+from tnexp.structure.pairs import Pairs
+from tnexp.structure.trees import fixed_topology
 
 # A model file keeps the mutual information of a table with at most this many labels in all,
 # taken from at most this many rows.
 _INFORMATION_LABELS, _INFORMATION_ROWS = 2000, 100_000
+# A mixture's training NLL is measured on at most this many cells × members.
+_SCORED = 100_000_000
 
 
-def fit_table(table: Table, options: FitOptions) -> LabelledMixture:
+def fit_table(
+    table: Table, options: FitOptions, progress: Progress = lambda *_: None
+) -> LabelledMixture:
     if (spec := options.with_defaults(*policy.PLAIN_DEFAULT)).family.signed:
         raise InputError(
             f"{spec.name} can give a row a negative value, so it fits only a dense tensor"
@@ -36,24 +43,34 @@ def fit_table(table: Table, options: FitOptions) -> LabelledMixture:
         raise InputError("no row has both a known cell and a weight above 0")
     with serial_blas():
         if options.plain:
-            fit, method = closest_fit(spec, NLL(rows), options.effort, rng)
+            topology = fixed_topology(options.topology or CHAIN, rows)
+            fit, method = closest_fit(spec, NLL(rows), topology, options.effort, rng)
             mixture, facts = Mixture.of(fit.network), {"status": fit.status, "method": method.value}
         else:
-            policy.require_room([options.with_defaults(policy.FIRST_TRIED[0], 2)], rows)
-            mixture, facts = fit_validated(rows, folds_of(rows, rng), options, rng)
+            policy.require_room([options.with_defaults(policy.FIRST_TRIED, 2)], rows)
+            data = Teams(rows, rng)
+            mixture, facts = fit_validated(data, folds_of(data, rng), options, rng, progress)
         return fitted_to(table, mixture, plain=bool(options.plain), seed=options.seed, **facts)
 
 
 def fitted_to(table: Table, mixture: Mixture, **facts: Any) -> LabelledMixture:
     """The model with its labels, its NLL unless it has a KL, and the data's mutual information."""
-    rows, information = table.rows, None
-    mixture = replace(mixture, members=[_with_outside(m, table) for m in mixture.members])
+    rows, members = table.rows, [_with_outside(member, table) for member in mixture.members]
+    mixture = replace(mixture, members=members)
+    if mixture.is_chain and len(members) == 1:
+        mixture = Mixture.of(mixture.as_chain())  # as its file will hold it
+    elif mixture.has_classes:
+        star = members[0].stochastic()
+        by_size = np.argsort(-star.cores[0].sum(axis=(1, 2, 3)), kind="stable")
+        mixture = Mixture.of(star.with_cores([core[by_size] for core in star.cores]))
     if "kl" not in facts:
-        facts |= {"rows": len(rows), "nll": rows.nll(mixture.log_prob(rows.codes))}
-    if sum(rows.sizes) <= _INFORMATION_LABELS:
-        some = np.sort(np.random.default_rng(0).permutation(len(rows))[:_INFORMATION_ROWS])
-        information = mutual_information(pair_counts(rows.take(some)), rows.sizes)
-    return LabelledMixture(mixture, table.codebook, facts, information)
+        most = len(rows) if len(members) == 1 else _SCORED // len(members) // len(rows.sizes)
+        some = rows.take(rows.weights > 0).sample(max(1000, most)) if most < len(rows) else rows
+        facts |= {"rows": len(rows), "nll": some.nll(mixture.log_prob(some.codes))}
+        facts |= {"nll_rows": len(some)} if len(some) < len(rows) else {}
+    small = sum(rows.sizes) <= _INFORMATION_LABELS
+    pairs = Pairs.of(rows.sample(_INFORMATION_ROWS)) if small else None
+    return LabelledMixture(mixture, table.codebook, facts, pairs)
 
 
 def _with_outside(network: TensorNetwork, table: Table) -> TensorNetwork:
@@ -74,6 +91,8 @@ def fit_tensor(tensor: np.ndarray, options: FitOptions) -> LabelledMixture:
     """The closest chain in KL to a non-negative tensor, normalised."""
     if options.model is None or options.rank is None:
         raise InputError("a tensor has no rows to validate on, so name both --model and --rank")
+    if options.shape != CHAIN:
+        raise InputError("a tensor is compressed into a chain; leave out --topology")
     if tensor.dtype.kind not in "biuf" or not tensor.ndim or not tensor.size:
         raise InputError(
             f"expected a tensor of real numbers, not {tensor.dtype} of shape {tensor.shape}"

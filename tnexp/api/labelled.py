@@ -6,84 +6,74 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from tnexp.api import cores
+from tnexp.api import cores, description
 from tnexp.data.codebook import Codebook
 from tnexp.models.bayesnet import GRAPHS, BayesNet
 from tnexp.models.families import FAMILIES
 from tnexp.models.mixture import Mixture
+from tnexp.structure.pairs import Pairs
 
 _FACTS = {
     "nll": "training NLL: {:.4f} nats per row",
+    "nll_rows": "  measured on {:,} of the rows",
     "valid_nll": "validation NLL: {:.4f} nats per row",
     "kl": "KL: {:.6g} nats",
     "compression": "compression ratio: {:.4g} entries for each parameter",
     "method": "trained by: {}",
     "status": "status: {}",
 }
-_LABELS_SHOWN = 12
 
 
 @dataclass(frozen=True, eq=False)
 class LabelledMixture:
-    """`training` records how the model was fitted.
-
-    `information` is the training data's mutual information between each two columns, if known.
-    """
+    """`training` records how the model was fitted, and `pairs` what its rows showed."""
 
     NAMES: ClassVar = tuple(FAMILIES)
     density: Mixture
     codebook: Codebook
     training: dict[str, Any] = field(default_factory=dict)
-    information: np.ndarray | None = None
+    pairs: Pairs | None = None
 
     @property
     def order(self) -> list[int]:
         """The columns in the order of the first member's sites."""
-        return list(self.density.members[0].topology.columns)
-
-    @property
-    def title(self) -> str:
-        members, first = self.density.members, self.density.members[0]
-        names = " and ".join(dict.fromkeys(member.family.name for member in members))
-        size = f", purification {first.purification}" * first.family.purified
-        ranks = " or ".join(map(str, sorted({member.rank for member in members})))
-        parts = f" (the average of {len(members)} fits of rank {ranks})" * (len(members) > 1)
-        return f"{names}, rank {self.density.rank}{size}{parts}"
+        return list(self.density.members[0].topology.visible.columns)
 
     def report(self) -> list[str]:
         """The model's size and what is known of its training, a line each."""
         facts = (text.format(self.training[k]) for k, text in _FACTS.items() if k in self.training)
-        return [f"model: {self.title}", f"parameters: {self.density.n_params:,}", *facts]
+        return [
+            f"model: {description.title(self.density)}",
+            f"parameters: {self.density.n_params:,}",
+            *facts,
+        ]
 
     def describe(self) -> list[str]:
-        lines, members = self.report(), self.density.members
-        if len({member.topology for member in members}) == 1 and members[0].topology.is_chain:
-            inner = np.sum([member.bonds[1:-1] for member in members], axis=0, dtype=int)
-            lines.append(f"bonds: {' '.join(map(str, [1, *inner, 1]))}")
-        if marks := self.codebook.marks.labels:
-            lines.append(f"missing-value marks: {', '.join(marks)}")
-        lines.append("columns in chain order, with their kinds and labels:")
-        for column in (self.codebook.columns[k] for k in self.order):
-            more = len(column.labels) - _LABELS_SHOWN
-            labels = " | ".join(label or "(empty)" for label in column.labels[:_LABELS_SHOWN])
-            lines.append(
-                f"  {column.name}: {column.kind}; {labels}" + f" and {more} more" * (more > 0)
-            )
-        return lines
+        marks = self.codebook.marks.labels
+        lines = [*self.report(), *[f"missing-value marks: {', '.join(marks)}"] * bool(marks)]
+        return [*lines, *description.structure(self.density, self.codebook.columns)]
 
     def parts(self) -> tuple[dict[str, Any], cores.Arrays]:
         meta, arrays, listed = cores.write(self.density)
-        if self.information is not None:
-            arrays["information"] = self.information[np.ix_(listed, listed)]
+        if self.pairs:
+            arrays["information"] = self.pairs.information[np.ix_(listed, listed)]
+            arrays["information_rows"] = self.pairs.rows[np.ix_(listed, listed)].astype(np.float32)
+            arrays["information_groups"] = np.concatenate([self.pairs.groups[k] for k in listed])
         return {**meta, **self.codebook.to_meta(listed), "training": self.training}, arrays
 
     @classmethod
     def from_parts(cls, meta: Mapping[str, Any], arrays: cores.Arrays) -> Self:
-        codebook, listed = Codebook.from_meta(meta)
-        mixture = cores.read(meta, arrays, listed, [len(labels) for labels in meta["categories"]])
-        back = np.argsort(listed)
-        information = arrays["information"][np.ix_(back, back)] if "information" in arrays else None
-        return cls(mixture, codebook, meta.get("training", {}), information)
+        (codebook, listed), training = Codebook.from_meta(meta), meta.get("training", {})
+        mixture = cores.read(meta, arrays, listed, sizes := list(map(len, meta["categories"])))
+        if (information := arrays.get("information")) is None:
+            return cls(mixture, codebook, training)
+        # Without the other two arrays, it is of all rows, and of the labels as they are.
+        rows = arrays.get("information_rows", np.full_like(information, training.get("rows", 0)))
+        places = arrays.get("information_groups", np.concatenate(list(map(np.arange, sizes))))
+        groups, back = np.split(places, np.cumsum(sizes)[:-1]), np.argsort(listed)
+        both = np.ix_(back, back)
+        pairs = Pairs(information[both], rows[both], [groups[k] for k in back])
+        return cls(mixture, codebook, training, pairs)
 
 
 @dataclass(frozen=True, eq=False)

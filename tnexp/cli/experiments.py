@@ -62,9 +62,9 @@ def fetch_data(groups: tuple[str, ...], mirror: str | None, out: Path) -> None:
             say(f"verified {downloads.fetch(file, folder, mirror)}")
         except downloads.Unavailable as error:
             absent.append(file)
-            say(f"{'Error' if file.required else 'skipped'}: {error}")
-    if needed := [file for file in absent if file.required]:
-        raise RunError(f"{len(needed)} of {len(files)} files could not be fetched")
+            say(f"Error: {error}")
+    if absent:
+        raise RunError(f"{len(absent)} of {len(files)} files could not be fetched")
 
 
 @click.command()

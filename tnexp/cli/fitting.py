@@ -13,38 +13,42 @@ from tnexp.errors import InputError
 seed_option = click.option(
     "--seed", type=options.SEED, default=0, metavar="N", help="Seed of the splits and the starts."
 )
+SHAPE = click.Choice(["chain", "tree", "star"], case_sensitive=False)
 
 
 @click.command()
 @click.argument("table", type=options.FILE)
-@click.option("--models", default="", metavar="A,B", help="The chain models.  [default: all six]")
+@click.option("--models", default="", metavar="A,B", help="The families.  [default: all six]")
 @click.option(
     "--ranks", default="1-8", show_default=True, metavar="RANKS", help="Such as 1-4,8,16."
 )
 @click.option(
     "--purification", default="2", show_default=True, metavar="SIZES", help="For the LPS."
 )
+@click.option("--topology", type=SHAPE, help="Only this one.  [default: all; with --models, chain]")
 @seed_option
 @options.jobs
 @options.scheduler
 @options.out
 @tables.table_options
 def compare(
-    table: Path, models: str, ranks: str, purification: str, seed: int,
+    table: Path, models: str, ranks: str, purification: str, topology: str | None, seed: int,
     jobs: int | None, scheduler: str | None, out: Path, **reading: Any,
 ) -> None:  # fmt: skip
     """Find which model and rank suit a table.
 
-    Fits every model at every rank to 64% of the rows, tunes it on 16%, and ranks the models by
-    their NLL on the last 20%, beside independent columns, a Chow-Liu tree and a Bayesian network.
-    Saves the results, a plot, and the best chain model fitted to all rows.
+    Fits chains, trees and latent classes at every rank to 64% of the rows, tunes them on 16%, and
+    ranks them by their NLL on the last 20%, beside the mixture that `fit` makes, independent
+    columns, a Chow-Liu tree and a Bayesian network. Saves the results, a plot, and the best chain
+    (or network of --topology) fitted to all rows.
     """
     from tnexp.api import model_file
+    from tnexp.api.description import title
     from tnexp.experiments import stages
     from tnexp.experiments.holdout import comparison
 
     names = [name.strip() for name in models.split(",") if name.strip()]
-    experiment = comparison.experiment_for(table, names, ranks, purification, seed)
+    experiment = comparison.experiment_for(table, names, ranks, purification, topology, seed)
     data = tables.load(table, reading)
     plan = experiment.plan_for(dict.fromkeys(experiment.sources(), data))
     with options.workers(jobs, scheduler) as workers:
@@ -53,9 +57,9 @@ def compare(
         frame = done.result.frame
         show(comparison.ranking(experiment, data, frame, out))
         say(f"wrote {', '.join(map(str, [done.path, *stages.plot(done.path, out)]))}")
-        if best := comparison.best_chain(data, frame, out, seed):
+        if best := comparison.best_network(data, frame, shape := topology or "chain", out, seed):
             model_file.save(best, path := done.path.with_suffix(".npz"))
-            say(f"wrote {path}: {best.title}, the best chain on the validation rows")
+            say(f"wrote {path}: {title(best.density)}, the best {shape} on the validation rows")
     sys.exit(0 if done.complete else 1)
 
 
@@ -74,6 +78,11 @@ def compare(
     metavar="NAME",
     help="hmm, mps_pos, bm_real, bm_complex, lps_real or lps_complex; for a tensor also mps_real.",
 )
+@click.option(
+    "--topology",
+    type=SHAPE,
+    help="A star has latent classes.  [default: choose; with --model, --rank or --plain, chain]",
+)
 @click.option("--rank", type=int, help="The largest bond size.")
 @click.option("--purification", default=2, show_default=True, help="For an LPS.")
 @click.option(
@@ -86,13 +95,13 @@ def compare(
 @options.jobs
 @tables.table_options
 def fit(
-    source: Path, output: Path, model: str | None, rank: int | None, purification: int,
-    plain: bool, effort: float, seed: int, jobs: int | None, **reading: Any,
+    source: Path, output: Path, model: str | None, topology: str | None, rank: int | None,
+    purification: int, plain: bool, effort: float, seed: int, jobs: int | None, **reading: Any,
 ) -> None:  # fmt: skip
     """Fit a model to a table, or compress a .npy tensor.
 
-    The column order, the smoothing, when to stop, and the model and rank unless you name them,
-    are chosen on validation rows. Without --rank, the result may be an average of several fits.
+    What you do not name is chosen on validation rows: the topology, the family, the rank, the
+    smoothing and when to stop. Without --rank, the result is usually a mixture of several fits.
     """
     import numpy as np
 
@@ -102,7 +111,7 @@ def fit(
     from tnexp.fitting.settings import FitOptions
 
     del jobs  # the option itself has set the number of cores
-    how = FitOptions(model, rank, purification, plain, seed, effort)
+    how = FitOptions(model, rank, purification, plain, seed, effort, topology)
     options.check_output(output, source)
     require_ending(output, ".npz")
     if source.suffix.lower() == ".npy":
@@ -111,8 +120,12 @@ def fit(
         except (OSError, ValueError) as error:
             raise InputError(f"{source}: not a readable array of numbers ({error})") from None
         fitted = fit_tensor(tensor, how)
-    else:
+    elif plain:
         fitted = fit_table(tables.load(source, reading), how)
+    else:
+        table = tables.load(source, reading)
+        with options.progress("fit") as progress:
+            fitted = fit_table(table, how, progress)
     model_file.save(fitted, output)
     click.echo("\n".join(fitted.report()))
     say(f"wrote {output}")

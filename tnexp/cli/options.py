@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -65,6 +65,20 @@ def say(*lines: str) -> None:
 
 def show(table: "pd.DataFrame") -> None:
     click.echo(table.to_string(float_format="{:.3f}".format, na_rep="-"))
+
+
+@contextmanager
+def progress(title: str) -> Iterator[Callable[[float, float], None]]:
+    """A function that takes the work done and all the work expected, and shows the time left."""
+    from tnexp.progress import progress_bar
+
+    def report(done: float, total: float) -> None:
+        bar.total = total
+        bar.update(max(0, done - bar.n))
+
+    with progress_bar(title, 1) as bar:
+        yield report
+        bar.n = bar.total or 1
 
 
 class Stopped(BaseException):

@@ -61,36 +61,45 @@ def _conditions(pairs: Sequence[str], model: "LabelledMixture") -> dict[str, str
 @click.option(
     "--table",
     type=options.FILE,
-    help="The data for --plot.  [default: what the model was fitted to]",
+    help="The data to hold the model against.  [default: what it was fitted to]",
 )
 @tables.file_options
 def info(model: Path, plot: Path | None, table: Path | None, **reading: Any) -> None:
-    """Describe a model: its size, fit, columns and labels."""
-    from tnexp.api import model_file
+    """Describe a model: its size, fit and columns, and the dependences that it has lost."""
+    from tnexp.api import answers, description, model_file
+    from tnexp.models import queries
+    from tnexp.structure.dependence import mutual_information
+    from tnexp.structure.pairs import Pairs
 
     options.check_output(plot, model)
-    fitted = model_file.load(model) if plot is None else _mixture(model)
+    fitted = _mixture(model) if plot or table else model_file.load(model)
     click.echo("\n".join(fitted.describe()))
-    if plot is None:
+    if not isinstance(fitted, model_file.LabelledMixture):
         return
-    from tnexp.api import answers
-    from tnexp.models import queries
-    from tnexp.plots.information import information_maps
-    from tnexp.plots.style import save, styled
-    from tnexp.structure.dependence import mutual_information, pair_counts
+    codebook, density, data = fitted.codebook, fitted.density, fitted.pairs
+    if table:
+        data = Pairs.of(answers.rows_of(codebook, tables.read(table, reading, codebook), "missing"))
+    if not data:
+        say("this model file keeps no summary of its data; give --table to hold it against that")
+    if not (plot or table or (data and queries.pairs_are_quick(density))):
+        say(*["--plot also lists the dependences that the model has lost"] * bool(data))
+        return
+    chances = queries.pair_probabilities(density)
+    maps = {
+        "Model": data.in_model(chances) if data else mutual_information(chances, codebook.sizes)
+    }
+    if data:
+        click.echo("\n".join(description.lost(data, maps["Model"], codebook.names)))
+        maps["Data, beyond chance"] = data.beyond_chance
+    if plot:
+        from tnexp.plots.information import information_maps
+        from tnexp.plots.style import save, styled
 
-    codebook, data = fitted.codebook, fitted.information
-    maps = {"Model": mutual_information(queries.pair_probabilities(fitted.density), codebook.sizes)}
-    if table is not None:
-        rows = answers.rows_of(codebook, tables.read(table, reading, codebook), "missing")
-        data = mutual_information(pair_counts(rows), codebook.sizes)
-    if data is None:
-        say("this model file keeps no summary of its data; give --table to draw that too")
-    else:
-        maps["Data"] = data
-    with styled():
-        save(information_maps(maps, codebook.names, fitted.order), plot)
-    say(f"wrote {plot}")
+        with styled():
+            order = fitted.order if density.is_chain else range(len(codebook.names))
+            figure, notes = information_maps(maps, codebook.names, order)
+            save(figure, plot)
+        say(*notes, f"wrote {plot}")
 
 
 @click.command()
@@ -199,6 +208,25 @@ def impute(model: Path, table: Path, output: Path | None, unseen: str, **reading
 
 @click.command()
 @model_argument
+@table_argument
+@output_option
+@unseen_option
+@tables.file_options
+def states(model: Path, table: Path, output: Path | None, unseen: str, **reading: Any) -> None:
+    """Print each row's probabilities of a star's hidden classes, as CSV."""
+    from tnexp.api import answers
+    from tnexp.data.writing import is_text, write_table
+
+    options.check_output(output, model, table)
+    is_text(output)
+    fitted = _mixture(model)
+    frame = answers.states(fitted, raw := tables.read(table, reading, fitted.codebook), unseen)
+    frame.insert(0, "row", raw.index)
+    write_table(frame, output)
+
+
+@click.command()
+@model_argument
 @click.option(
     "--to",
     "form",
@@ -218,4 +246,4 @@ def export(model: Path, form: str, output: Path) -> None:
     say(f"wrote {output}")
 
 
-COMMANDS = [info, score, query, sample, impute, export]
+COMMANDS = [info, score, query, sample, impute, states, export]

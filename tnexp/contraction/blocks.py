@@ -1,6 +1,7 @@
 """Rows in blocks, ready for the kernel: what the layers above call."""
 
 import math
+import threading
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -8,18 +9,28 @@ from typing import NamedTuple
 import numpy as np
 
 from tnexp.contraction.kernel import LINEAR, PURIFIED, SQUARED, contract
-from tnexp.contraction.patterns import Patterns, find_patterns
+from tnexp.contraction.patterns import Patterns, by_site, find_patterns
 from tnexp.contraction.schedule import schedule_of
 from tnexp.contraction.threads import spread
 from tnexp.data.rows import MISSING
 
-# Rows are contracted in blocks whose tape holds about this many numbers.
-_TAPE = 3 * 2**20
+# Rows are contracted in blocks whose tape holds about this many numbers. Each block loads all the
+# cores, so for large ones it holds this many times their size, up to the limit.
+_TAPE, _PER_PARAMETER, _LONGEST_TAPE = 3 * 2**20, 40, 2**25
 # The blocks' gradients are summed in this many fixed shares, whatever the number of cores.
 _SHARES = 8
 # From this many cells on there is an even number of blocks, so that cores can share them.
 _WORTH_SHARING = 20_000
 _NONE = np.empty(0)
+
+
+class _Memory(threading.local):
+    """Each thread's room for the kernel. Fresh pages would cost as much as the work on them."""
+
+    numbers = _NONE
+
+
+_memory = _Memory()
 
 
 class Layout:
@@ -55,13 +66,16 @@ class Layout:
 
     def block_rows(self, gaps: bool) -> int:
         """How many rows fill a block's tape."""
-        bonds = self.shapes[:, 3]
+        # A step keeps its input, and a product, one for each leaf, both its factors.
+        ends = self.shapes[:-1][np.array(self.above[1:]) != np.arange(len(self.above) - 1), 0]
+        bonds = np.concatenate([self.shapes[:, 3], ends, ends])
         if self.rule(gaps) == PURIFIED:
             terms = (self.shapes[:, 2] * (self.shapes[:, 1] if gaps else 1)).max()
             per_row = (bonds**2).sum() + terms * bonds.max() ** 2
         else:
             per_row = bonds.sum()
-        return min(2048, max(32, int(_TAPE / (self.parts * per_row))))
+        tape = np.clip(_PER_PARAMETER * self.lengths.sum(), _TAPE, _LONGEST_TAPE)
+        return min(2048, max(32, int(tape / (self.parts * per_row))))
 
     @cached_property
     def normaliser(self) -> "Contraction":
@@ -75,14 +89,14 @@ class _Block(NamedTuple):
     patterns: Patterns
 
 
-def _split(layout: Layout, codes: np.ndarray) -> list[tuple[np.ndarray, int]]:
+def _split(layout: Layout, codes: np.ndarray, shared: bool) -> list[tuple[np.ndarray, int]]:
     """Each block's rows and rule. Where gaps change the rule, those rows form their own blocks."""
     has_gaps = (codes.min(axis=1) < 0) & layout.squared
     blocks = []
     for gaps in (False, True):
         if len(rows := np.flatnonzero(has_gaps == gaps)):
             count = math.ceil(len(rows) / layout.block_rows(gaps))
-            if len(rows) > 1 and len(rows) * codes.shape[1] >= _WORTH_SHARING:
+            if shared and len(rows) > 1 and len(rows) * codes.shape[1] >= _WORTH_SHARING:
                 count += count % 2
             blocks += [(block, layout.rule(gaps)) for block in np.array_split(rows, count)]
     return blocks
@@ -91,17 +105,18 @@ def _split(layout: Layout, codes: np.ndarray) -> list[tuple[np.ndarray, int]]:
 class Contraction:
     """`codes` (row, column), prepared for many evaluations by networks of one layout.
 
-    A missing cell is summed over its symbols.
+    A missing cell is summed over its symbols. Unless `shared`, one core does all the work.
     """
 
-    def __init__(self, layout: Layout, codes: np.ndarray) -> None:
+    def __init__(self, layout: Layout, codes: np.ndarray, shared: bool = True) -> None:
         self.codes, self._shapes, self._parts = codes, layout.shapes, layout.parts
         schedule, sizes = schedule_of(layout.above), layout.shapes[:, 1]
         blocks = [
-            _Block(rows, rule, find_patterns(schedule, codes[rows][:, layout.columns], sizes))
-            for rows, rule in _split(layout, codes)
+            _Block(rows, rule, find_patterns(schedule, by_site(codes[rows], layout.columns), sizes))
+            for rows, rule in _split(layout, codes, shared)
         ]
-        self._shares = [blocks[k::_SHARES] for k in range(min(_SHARES, len(blocks)))]
+        count = min(_SHARES if shared else 1, len(blocks))
+        self._shares = [blocks[k::count] for k in range(count)]
 
     def __call__(
         self, params: np.ndarray, weights: np.ndarray = _NONE, gradient: np.ndarray = _NONE
@@ -111,26 +126,29 @@ class Contraction:
         For a complex entry the pair holds the derivatives by its real and imaginary parts, which
         is twice the Wirtinger derivative by its conjugate.
         """
-        if len(self._shares) == 1:
+        if len(self._shares) == 1 == len(self._shares[0]):
             return self._contract(params, self._shares[0][0], weights, gradient)
         logs = np.empty(len(self.codes))
 
         def add_up(share: list[_Block]) -> np.ndarray:
-            total = np.zeros_like(gradient)
+            total = np.zeros_like(gradient) if len(self._shares) > 1 else gradient
             for block in share:
                 some = weights[block.rows] if len(weights) else weights
                 logs[block.rows] = self._contract(params, block, some, total)
             return total
 
         for total in spread(add_up, self._shares):
-            gradient += total
+            if total is not gradient:
+                gradient += total
         return logs
 
     def _contract(
         self, params: np.ndarray, block: _Block, weights: np.ndarray, gradient: np.ndarray
     ) -> np.ndarray:
         logs = np.empty(len(block.rows))
-        contract(
-            params, self._shapes, self._parts, block.rule, *block.patterns, weights, logs, gradient
-        )
+        while needed := contract(
+            params, self._shapes, self._parts, block.rule, *block.patterns, weights, logs, gradient,
+            _memory.numbers,
+        ):  # fmt: skip
+            _memory.numbers = np.empty(needed + needed // 4)
         return logs

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tnexp.contraction.blas import view
-from tnexp.contraction.jit import helper, inlined, jit
-from tnexp.contraction.schedule import FIRST, PRODUCT, SIDE, SITE, SLOT, START, UPWARD
+from tnexp.contraction.jit import helper, inlined, jit, plain
+from tnexp.contraction.schedule import FIRST, OPEN, PRODUCT, RUN, SIDE, SITE, SLOT, START, UPWARD
 from tnexp.contraction.steps import (
     add_to_core,
     backward,
@@ -20,6 +20,7 @@ from tnexp.contraction.steps import (
     gather,
     load_operator,
     multiply,
+    partner,
     scatter,
 )
 
@@ -27,6 +28,9 @@ from tnexp.contraction.steps import (
 LINEAR, SQUARED, PURIFIED = 0, 1, 2
 # A state whose size leaves this range is rescaled, and its log scale takes the difference.
 _SMALL, _LARGE = 1e-30, 1e30
+# From this many products in a row on, each entry has its own scale. In a star, a class may fall
+# further behind than a float can hold, and then catch up.
+_LONG_RUN = 12
 
 
 class _Walk(NamedTuple):
@@ -35,6 +39,7 @@ class _Walk(NamedTuple):
     marks    (step, symbol): where that record starts on the tape
     entries  (step): the numbers in each of its nodes
     room     (slot, number): the state of a step, and on the way back its gradient
+    shifts   (slot, number): in a long run of products, the log scale of each entry
     """
 
     shapes: np.ndarray
@@ -46,6 +51,7 @@ class _Walk(NamedTuple):
     marks: np.ndarray
     entries: np.ndarray
     room: np.ndarray
+    shifts: np.ndarray
     tape: np.ndarray
     factors: np.ndarray
     scratch: np.ndarray
@@ -114,6 +120,38 @@ def _state(walk: _Walk, step: int) -> np.ndarray:
 
 
 @helper
+def _shift(walk: _Walk, step: int, factors: np.ndarray, scales: np.ndarray) -> None:
+    """Keep each entry of a product in range, and at the end of the run return to one scale.
+
+    The two `factors` on the tape are scaled too, which is all that the way back needs.
+    """
+    fields, new, sources = walk.steps[step], _state(walk, step), walk.sources[step, 0]
+    before, (entries, total) = step - fields[FIRST], new.shape
+    old = view(walk.shifts[walk.steps[before, SLOT]], 0, (entries, walk.bounds[before, -1]))
+    logs, sizes = view(walk.shifts[fields[SLOT]], 0, new.shape), view(walk.scratch, 0, new.shape)
+    for entry in range(entries):
+        other = partner(entry, entries, walk.parts, walk.matrix)
+        for n in range(total):
+            logs[entry, n] = old[entry, sources[n]] if fields[RUN] > _LONG_RUN else 0.0
+            sizes[entry, n] = abs(new[entry, n]) + abs(new[other, n])
+    for n in range(total):
+        top = -np.inf
+        for entry in range(0 if fields[OPEN] else entries):
+            top = max(top, logs[entry, n] + math.log(sizes[entry, n]))
+        scales[n] += top if top > -np.inf else 0.0
+        for entry in range(entries):
+            size = sizes[entry, n]
+            if size > 1e-300 and not (fields[OPEN] and _SMALL < size < _LARGE):
+                factor = 1 / size if fields[OPEN] else math.exp(logs[entry, n] - top)
+                logs[entry, n] += math.log(size)
+                new[entry, n] *= factor
+                factors[0, entry, n] *= factor
+                factors[1, entry, n] *= factor
+            elif size <= 1e-300:
+                new[entry, n] = factors[0, entry, n] = factors[1, entry, n] = 0.0
+
+
+@helper
 def _outward(walk: _Walk, params: np.ndarray, scales: np.ndarray) -> None:
     """Take every step. `scales` (slot, node) receives the log scales of the states."""
     for step in range(len(walk.steps)):
@@ -132,11 +170,11 @@ def _outward(walk: _Walk, params: np.ndarray, scales: np.ndarray) -> None:
         if site == PRODUCT:
             factors = view(walk.tape, walk.marks[step, 0], (2, entries, total))
             for k in range(2):
-                state = _state(walk, step - fields[FIRST + k])
-                for entry in range(entries):
-                    for n in range(total):
-                        factors[k, entry, n] = state[entry, walk.sources[step, k, n]]
+                state, nodes = _state(walk, step - fields[FIRST + k]), walk.sources[step, k]
+                gather(state, nodes, plain(0) > 0, view(factors[k], 0, (entries, 1, 1, total)))
             multiply(factors[0], factors[1], 1.0, walk.parts, walk.matrix, new)
+            if fields[RUN] >= _LONG_RUN:
+                _shift(walk, step, factors, new_scales)
         else:
             state = _state(walk, step - fields[FIRST])
             for symbol in range(walk.shapes[site, 1] + 1):
@@ -271,12 +309,13 @@ def _plan(
 def contract(
     params: np.ndarray, shapes: np.ndarray, parts: int, rule: int,
     steps: np.ndarray, middle: int, sources: np.ndarray, bounds: np.ndarray, leaves: np.ndarray,
-    weights: np.ndarray, logs: np.ndarray, gradient: np.ndarray,
-) -> None:  # fmt: skip
+    weights: np.ndarray, logs: np.ndarray, gradient: np.ndarray, memory: np.ndarray,
+) -> int:  # fmt: skip
     """Write log T(row) to `logs`, and add Σ weight · ∇ log T(row) to `gradient`.
 
     `params`, `shapes` and `parts` are a `Layout`, and the next five `Patterns`. With no weights
     the gradient is skipped. A row whose value is not positive gets -inf, and no gradient.
+    Returns 0, or without any work the size that `memory` needs.
     """
     matrix, rows, last, slots = rule == PURIFIED, len(logs), len(steps) - 1, 0
     marks, entries = np.empty(bounds.shape, np.int64), np.empty(len(steps), np.int64)
@@ -287,12 +326,14 @@ def contract(
         slots = max(slots, fields[SLOT] + 1)
     taped = len(weights) > 0
     tape, slot, scratch = _plan(shapes, parts, matrix, steps, bounds, taped, marks, entries)
-    # One allocation, which the allocator hands back from call to call without page faults.
-    by_node, rest = (slots + 6) * slot, (slots + 6) * slot + (slots + len(steps)) * rows
-    memory = np.empty(rest + 2 * scratch + tape)
+    by_node = (2 * slots + 6) * slot
+    rest = by_node + (slots + len(steps)) * rows
+    if len(memory) < rest + 2 * scratch + tape:
+        return rest + 2 * scratch + tape
     room, scales = view(memory, 0, (slots + 6, slot)), view(memory, by_node, (slots, rows))
     walk = _Walk(
         shapes, parts, matrix, steps, sources, bounds, marks, entries, room,
+        view(memory, (slots + 6) * slot, (slots, slot)),
         view(memory, rest + 2 * scratch, (tape,)),
         view(memory, by_node + slots * rows, (len(steps), rows)),
         view(memory, rest, (2, scratch)), counting,
@@ -312,4 +353,4 @@ def contract(
                 for n in range(len(adjoints[side])):
                     ends[side][entry, n] = adjoints[side][n, entry]
         _homeward(walk, gradient)
-    memory[0] = 0.0  # views do not own their memory, so this keeps it alive up to here
+    return 0

@@ -30,10 +30,18 @@ class Patterns(NamedTuple):
     leaves: np.ndarray
 
 
+def by_site(codes: np.ndarray, columns: tuple[int, ...]) -> np.ndarray:
+    """From (row, column) to (site, row). A site beyond the table's columns has one symbol."""
+    symbols = codes.T.take(columns, axis=0, mode="clip")
+    if len(columns) > codes.shape[1]:
+        symbols[np.array(columns) >= codes.shape[1]] = 0
+    return symbols
+
+
 def find_patterns(schedule: Schedule, codes: np.ndarray, sizes: np.ndarray) -> Patterns:
-    """For `codes` (row, site; -1 is missing). The walks meet where they have the fewest nodes."""
-    symbols = np.ascontiguousarray(np.where(codes < 0, sizes, codes).T, dtype=np.uint32)
-    (steps, stops), rows = schedule, len(codes)
+    """For `codes` (site, row; -1 is missing). The walks meet where they have the fewest nodes."""
+    symbols = np.ascontiguousarray(np.where(codes < 0, sizes[:, None], codes), dtype=np.uint32)
+    (steps, stops), rows = schedule, codes.shape[1]
     second = stops[1, -1]  # where the up walk starts
     sources = np.empty((len(steps), 2 if len(steps) > 2 * len(sizes) + 2 else 1, rows), np.uint32)
     bounds = np.zeros((len(steps), sizes.max() + 2), np.int64)

@@ -16,6 +16,8 @@ R' is the real part of the step applied to that, which saves a quarter of the pr
 Nodes come last so that every loop and product runs along them, whatever the rank.
 """
 
+import math
+
 import numpy as np
 
 from tnexp.contraction.blas import LEFT_T, PLAIN, RIGHT_T, matmul, view
@@ -77,9 +79,18 @@ def gather(state: np.ndarray, nodes: np.ndarray, matrix: bool, inputs: np.ndarra
 
 @helper
 def scatter(values: np.ndarray, nodes: np.ndarray, state: np.ndarray) -> None:
-    """Add `values` (entry, n) to the states of `nodes`."""
-    for entry in range(values.shape[0]):
-        for n in range(values.shape[1]):
+    """Add `values` (entry, n) to the states of `nodes`.
+
+    Four entries go side by side, since each sum waits for the last wherever a node repeats.
+    """
+    entries, count = values.shape
+    for first in range(0, entries - 3, 4):
+        for n in range(count):
+            node = nodes[n]
+            for k in range(4):
+                state[np.uint64(first + k), node] += values[np.uint64(first + k), n]
+    for entry in range(entries - entries % 4, entries):
+        for n in range(count):
             state[entry, nodes[n]] += values[entry, n]
 
 
@@ -165,6 +176,13 @@ def backward(
 
 
 @helper
+def partner(entry: int, entries: int, parts: int, matrix: bool) -> int:
+    """The entry of a state that holds the rest of this one's complex number."""
+    bond = int(math.sqrt(entries))
+    return entry if parts == 1 else entry % bond * bond + entry // bond if matrix else entry ^ 1
+
+
+@helper
 def multiply(
     a: np.ndarray, b: np.ndarray, sign: float, parts: int, matrix: bool, out: np.ndarray
 ) -> None:
@@ -172,12 +190,10 @@ def multiply(
 
     That conjugate product also pulls a gradient back to one factor.
     """
-    (entries, count), bond = out.shape, 1
-    while bond * bond < entries:
-        bond += 1
+    entries, count = out.shape
     for k in range(entries):
         # b = s + i t at this entry, and i a is found at another.
-        other = k % bond * bond + k // bond if matrix else k ^ 1
+        other = partner(k, entries, parts, matrix)
         for n in range(count):
             if parts == 1:
                 out[k, n] = a[k, n] * b[k, n]

@@ -51,7 +51,7 @@ def _source(
 def density_benchmark(dataset: str, folder: Path, fetch: bool) -> DataSet:
     """Training, validation and test codes, from NAME.train.data, .valid.data and .test.data."""
     names = [f"{dataset}.{part}.data" for part in ("train", "valid", "test")]
-    known = {file.file: file for file in downloads.files_of("debd")}
+    known = {file.file.removesuffix(".gz"): file for file in downloads.files_of("debd")}
     registered = ", ".join(sorted({name.partition(".")[0] for name in known}))
     valid = f"the start of three .data files, or one of {registered}"
     files = [known[name] for name in names if name in known]

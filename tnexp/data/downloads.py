@@ -24,11 +24,6 @@ class Download(NamedTuple):
     hash_of: str
 
     @property
-    def required(self) -> bool:
-        """Whether a source must have it: a mirror may lack benchmarks that are off by default."""
-        return self.file.partition(".")[0] not in ("jester", "bnetflix", "pumsb_star")
-
-    @property
     def packed(self) -> bool:
         return self.hash_of == "uncompressed"
 

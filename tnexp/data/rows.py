@@ -36,6 +36,12 @@ class Rows:
         each = None if self.each is None else self.each[which]
         return replace(self, codes=self.codes[which], weights=self.weights[which], each=each)
 
+    def sample(self, most: int) -> "Rows":
+        """At most this many of the rows, and always the same ones."""
+        if len(self) <= most:
+            return self
+        return self.take(np.sort(np.random.default_rng(0).choice(len(self), most, replace=False)))
+
     def distinct(self) -> "Rows":
         """Equal rows merged and sorted, so that neighbours share prefixes. Weight 0 is dropped."""
         codes = np.ascontiguousarray(self.codes[self.weights > 0], ">i2")
@@ -82,3 +88,9 @@ class Rows:
 def mean_nll(logs: np.ndarray, weights: np.ndarray) -> float:
     """The weighted mean of -`logs`. A row of weight 0 does not count, even if it is impossible."""
     return 0.0 - float((weights * np.where(weights > 0, logs, 0)).sum() / weights.sum())
+
+
+def standard_error(values: np.ndarray, weights: np.ndarray) -> float:
+    """Of the weighted mean of one value for each row."""
+    variance = np.average((values - np.average(values, weights=weights)) ** 2, weights=weights)
+    return float(np.sqrt(variance / max(weights.sum() - 1, 1)))

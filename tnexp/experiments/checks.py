@@ -8,6 +8,7 @@ import pandas as pd
 
 from tnexp.fitting.spec import Spec, ancestry
 from tnexp.models.families import FAMILIES, TENSOR_FAMILIES
+from tnexp.models.topology import CHAIN
 from tnexp.runner.results import Result
 
 _MEASURES = ["nll", "valid_nll", "test_nll", "kl", "train_error", "test_error"]
@@ -27,6 +28,11 @@ class Findings:
 
 def cell_name(row: dict | pd.Series, keys: Sequence[str]) -> str:
     return "/".join(str(row[key]) for key in keys if pd.notna(row[key]))
+
+
+def shapes(frame: pd.DataFrame) -> pd.Series:
+    """Each row's topology. Where there is none, it counts as a chain's."""
+    return frame.get("topology", pd.Series(CHAIN, frame.index)).fillna(CHAIN)
 
 
 def at_papers_purification(frame: pd.DataFrame) -> pd.DataFrame:

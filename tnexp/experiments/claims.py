@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tnexp.experiments.checks import at_papers_purification
+from tnexp.experiments.checks import at_papers_purification, shapes
 from tnexp.experiments.likelihood.checks import paper_rows
+from tnexp.models.topology import CHAIN
 from tnexp.runner.results import Result, read_result
 
 LPS, POOR = ["lps_real", "lps_complex"], ["mps_pos", "mps_real", "bm_real"]
@@ -36,7 +37,7 @@ class Support(NamedTuple):
 
 def _curves(frame: pd.DataFrame, data: str, value: str) -> pd.DataFrame:
     """(data set, rank above 1) × model."""
-    rows = at_papers_purification(frame[frame["rank"].fillna(1) > 1])
+    rows = at_papers_purification(frame[(frame["rank"].fillna(1) > 1) & (shapes(frame) == CHAIN)])
     return rows.pivot_table(value, [data, "rank"], "model")
 
 

@@ -10,7 +10,6 @@ from tnexp.experiments.base import Experiment, Labels
 from tnexp.fitting.policy import require_room, step_cost
 from tnexp.fitting.settings import Budget
 from tnexp.fitting.spec import Spec, ancestry
-from tnexp.models.bayesnet import GRAPHS
 from tnexp.models.families import FAMILIES, TENSOR_FAMILIES
 from tnexp.optimise.objectives import KL, NLL
 from tnexp.runner.cells import Cell, Work
@@ -24,17 +23,11 @@ class Ranked(Experiment):
     ranks: Sizes
     purification: Sizes = [2]
 
-    def chain_models(self, ranks: Iterable[int]) -> list[Spec]:
-        """The selected chain models, in the order of the table of families."""
+    def specs(self, ranks: Iterable[int]) -> list[Spec]:
+        """The selected families and ranks, in the order of the table of families."""
         names = [name for name in FAMILIES if name in self.models]
         choices = product(ranks, names, self.purification)
         return list(dict.fromkeys(Spec.of(name, rank, size) for rank, name, size in choices))
-
-    def model_grid(self) -> list[Labels]:
-        """The labels of every selected model: the chains, then the networks."""
-        graphs = (name for name in GRAPHS if name in self.models)
-        networks = [{"model": name, "rank": None, "purification": None} for name in graphs]
-        return [*map(model_labels, self.chain_models(self.ranks)), *networks]
 
 
 class Ladder(Ranked):

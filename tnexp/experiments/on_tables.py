@@ -3,13 +3,24 @@
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Mapping
+from itertools import product
 from pathlib import Path
+from typing import Annotated
+
+import pandas as pd
 
 from tnexp.data.registry import TABLES, load_dataset, require_dataset
 from tnexp.data.table import Table
-from tnexp.experiments.base import Experiment, Labels, Plan
+from tnexp.experiments.base import Labels, Plan
+from tnexp.experiments.ladder import Ranked, model_labels
+from tnexp.fitting.spec import Spec
+from tnexp.models.bayesnet import GRAPHS
+from tnexp.models.topology import CHAIN, SHAPES
 from tnexp.runner.cells import digest
-from tnexp.runner.config import Names
+from tnexp.runner.config import Names, one_of
+
+# What `tnexp fit` makes by default, as a model's name.
+MIXTURE = "mixture"
 
 
 def table_hash(table: Table) -> str:
@@ -17,8 +28,35 @@ def table_hash(table: Table) -> str:
     return digest([table.rows.digest(), table.codebook.to_meta() | {"dtypes": {}}])[:16]
 
 
-class OnTables(Experiment):
+def by_table_and_model(frame: pd.DataFrame, value: str, of_repeats: str = "min") -> pd.DataFrame:
+    """A row for each table, and for each topology if there are several."""
+    names = frame["dataset"]
+    if "topology" in frame:
+        names = names + (", " + frame["topology"]).fillna("")
+    table = frame.assign(dataset=names).pivot_table(
+        value, "dataset", "model", of_repeats, sort=False
+    )
+    return table.rename_axis(index=None)
+
+
+class OnTables(Ranked):
     datasets: Names
+    topology: Annotated[Names, one_of("topology", SHAPES)] = [CHAIN]
+
+    def networks(self) -> list[tuple[str, Spec]]:
+        """Each selected tensor network's topology and specification."""
+        return list(product(self.topology, self.specs(self.ranks)))
+
+    def unranked(self) -> list[str]:
+        return [name for name in (*GRAPHS, MIXTURE) if name in self.models]
+
+    def model_grid(self) -> list[Labels]:
+        """The labels of the `networks`, then of the `unranked`. Chains alone have no `topology`."""
+        grid = [model_labels(spec) | {"topology": shape} for shape, spec in self.networks()]
+        shown = any(labels["topology"] != CHAIN for labels in grid)
+        blank = dict.fromkeys(["rank", "purification", "topology"])
+        grid += [{"model": name, **blank} for name in self.unranked()]
+        return [{k: v for k, v in labels.items() if shown or k != "topology"} for labels in grid]
 
     @abstractmethod
     def table_grid(self) -> list[Labels]:

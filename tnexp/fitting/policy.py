@@ -1,8 +1,4 @@
-"""The rules that choose a method and a budget.
-
-Costs are seconds on one core, estimated from sizes and never read from a clock, so that a seed
-gives the same model on any machine load and any number of cores.
-"""
+"""The rules that choose a method and a budget. Seconds are estimates; see `costs.py`."""
 
 import math
 from collections.abc import Sequence
@@ -12,20 +8,20 @@ from functools import partial
 import numpy as np
 
 from tnexp.data.rows import Rows
-from tnexp.fitting.settings import Budget
+from tnexp.fitting.settings import Budget, FitOptions
 from tnexp.fitting.spec import Spec
 from tnexp.limits import require_memory
 from tnexp.models.families import Family
+from tnexp.models.topology import CHAIN, ROOT, STAR, Topology
 from tnexp.optimise.em import em
 from tnexp.optimise.lbfgs import lbfgs
-from tnexp.optimise.minibatch import BATCH, ROUND
 from tnexp.optimise.protocols import Optimiser
 
 # What `--plain` fits when nothing is named: the family that the paper recommends.
 PLAIN_DEFAULT = ("lps_complex", 8)
 # Validation starts from the family that is cheapest and hardest to overfit. Its rival is the Born
 # machine with the smoothest loss, and a non-negative winner is tried in each of these families.
-FIRST_TRIED, RIVAL, NONNEGATIVE = ("hmm", 8), "bm_complex", ("mps_pos", "hmm")
+FIRST_TRIED, RIVAL, RIVAL_RANK, NONNEGATIVE = "hmm", "bm_complex", 8, ("mps_pos", "hmm")
 # From this many distinct rows on, a pass in minibatches gains more than several full steps.
 MANY_ROWS = 4000
 # Whole-chain L-BFGS crawls on more columns than this; a pair of cores grows as labels squared.
@@ -38,12 +34,28 @@ STEPS = (3, 4, 6, 9, 13, 20, 30, 45, 70, 100)
 ROUNDS = (1, 1, 2, 2, 3, 4, 6, 9, 14, 20)
 # The first width for smoothing across neighbouring bins, as a share of them: about one in thirty.
 BLUR = 0.03
+# A full core is drawn to its factored form by this many times the smoothing.
+BACKOFF = 5.0
+# The most labels at which a core is kept in full: in an HMM, and in a non-negative tree.
+FULL_HMM, FULL_TREE = 2, 12
 # Each fold sets a fifth aside, which leaves a fit close enough to one on all rows.
 FOLDS = 5
-# The most members, rank and entries of an average. They keep its queries and its file small.
-MAX_MEMBERS, MAX_TOTAL_RANK, MAX_ENTRIES = 20, 256, 2**24
-# What `compare` spends on one model's smoothing, and on fitting its winner again.
-TUNING_SECONDS, REFIT_SECONDS = 4.0, 5.0
+# A mixture's most members and entries at effort 1. They keep its queries and its file small.
+MAX_MEMBERS, MAX_ENTRIES = 24, 2**23
+# With this many members, longer training gains more than further members do.
+ENOUGH_MEMBERS = 12
+# The highest rank, and the most entries of an average of chains once it is joined into one.
+MAX_RANK, MAX_CHAIN_ENTRIES = 256, 2**24
+# The entries of all fits of one trial. Training holds about seven copies of each.
+TRIAL_ENTRIES = 2**23
+# The share of the budget that is kept for the final fit, and its starts if only one is wanted.
+FINAL_SHARE, RESTARTS, STAR_RESTARTS = 0.45, 4, 20
+# No trial of single networks may go on beyond the search's budget divided by this.
+FEWEST_TRIALS = 14
+# A kind of network joins a mixture if validation gives it at least this weight.
+LEAST_SHARE = 0.3
+# What `compare` spends on fitting its winner again.
+REFIT_SECONDS = 5.0
 
 
 class Method(Enum):
@@ -52,11 +64,21 @@ class Method(Enum):
     SWEEPS = "sweeps"
 
 
-def method_for(family: Family, rows: Rows) -> Method:
+def method_for(family: Family, rows: Rows, shape: str = CHAIN) -> Method:
     if len(rows) > MANY_ROWS:
         return Method.MINIBATCHES
-    long = len(rows.sizes) > LONG_CHAIN and max(rows.sizes) <= FEW_LABELS
+    long = shape == CHAIN and len(rows.sizes) > LONG_CHAIN and max(rows.sizes) <= FEW_LABELS
     return Method.SWEEPS if family.born and long and not rows.has_gaps else Method.FULL_BATCH
+
+
+def factored_columns(family: Family, sizes: Sequence[int], topology: Topology) -> list[int]:
+    """Where a transition and an emission cost less than the full core of labels × rank² numbers.
+
+    An HMM loses nothing by them. Nor does a tree of many labels, which could not fill that core.
+    """
+    most = FULL_HMM if family.factored else FULL_TREE if topology.shape != CHAIN else math.inf
+    inner = sorted(set(topology.parents) - {ROOT})
+    return [column for column in inner if family.nonnegative and sizes[column] > most]
 
 
 def optimiser_for(family: Family, signed: Optimiser = lbfgs) -> Optimiser:
@@ -64,7 +86,7 @@ def optimiser_for(family: Family, signed: Optimiser = lbfgs) -> Optimiser:
     return em if family.nonnegative else signed
 
 
-def _node_costs(spec: Spec) -> tuple[float, float, float]:
+def node_costs(spec: Spec) -> tuple[float, float, float]:
     """Of a vector step, a matrix step and a label: an overhead, their copies and their products."""
     rank, parts = spec.rank, 2 if spec.family.complex else 1
     vector = 8 + 1.2 * rank * parts + 0.17 * (rank * parts) ** 2
@@ -74,26 +96,9 @@ def _node_costs(spec: Spec) -> tuple[float, float, float]:
 
 def step_cost(spec: Spec, rows: Rows) -> float:
     """One gradient. Shared patterns save about three nodes in ten."""
-    family, (vector, matrix, label) = spec.family, _node_costs(spec)
+    family, (vector, matrix, label) = spec.family, node_costs(spec)
     step = matrix if family.purified or (family.squared and rows.has_gaps) else vector
     return 1e-9 * (0.7 * rows.codes.size * step + sum(rows.sizes) * label + 2e4)
-
-
-def smoothed_cost(spec: Spec, rows: Rows, checkpoint: int) -> float:
-    """A smoothed fit up to a checkpoint, counted from 0. Its start costs a little per column."""
-    method, steps = method_for(spec.family, rows), sum(STEPS[: checkpoint + 1])
-    # Smoothing across neighbours about doubles what a label costs.
-    gradients, labels = float(steps), sum(rows.sizes[column] for column in rows.ordered)
-    if method is Method.SWEEPS:
-        gradients = 15 * (checkpoint + 1)  # a few steps and an SVD for each pair
-    elif method is Method.MINIBATCHES:
-        # A batch finds its patterns and pays for its labels: with two a column, that adds half.
-        rounds = sum(ROUNDS[: checkpoint + 1])
-        gradients = 1.5 * rounds * min(1.0, ROUND * BATCH / len(rows))
-        steps = rounds * min(ROUND, math.ceil(len(rows) / BATCH))
-        labels += max(0, sum(rows.sizes) - 2 * len(rows.sizes))
-    extra = 1e-9 * steps * labels * _node_costs(spec)[2]
-    return step_cost(spec, rows) * gradients + 1e-4 * len(rows.sizes) + extra
 
 
 def require_room(specs: Sequence[Spec], rows: Rows, copies: int = 40) -> None:
@@ -148,17 +153,60 @@ def folds_used(rows: Rows) -> int:
     return int(np.clip(round(125_000 / rows.codes.size), 1, FOLDS))
 
 
-def selection_seconds(rows: Rows, effort: float) -> float:
-    """A short wait for a small table, and only 2.5 times that for ten times the cells."""
-    return 11.0 * effort * max(1.0, rows.codes.size / 25_000) ** 0.4
+def validated_seconds(rows: Rows, effort: float) -> float:
+    """A short wait for a small table, which grows ever more slowly with its cells.
+
+    Thousands of columns need more, since each member's tree then takes as long as its fit.
+    """
+    size = max(1.0, rows.codes.size / 25_000)
+    return effort * min(6.0 * size**0.7, 28.0 * size**0.24) * max(1, len(rows.sizes) / 3000) ** 0.7
 
 
-def highest_rank(sizes: Sequence[int]) -> int:
-    """Beyond this, a rank is too large to choose unasked."""
-    return max(1, min(MAX_TOTAL_RANK, int(math.sqrt(MAX_ENTRIES / sum(sizes)))))
+def tuning_seconds(rows: Rows) -> float:
+    """For the choices of one model and rank in `compare`. There, a large table needs fewer."""
+    return 4.0 if rows.codes.size < 40_000 else 1.5
 
 
-def most_members(spec: Spec, sizes: Sequence[int]) -> int:
-    """How many fits an average may hold. Only non-negative chains add up to their own kind."""
-    room = highest_rank(sizes) // spec.rank
-    return int(np.clip(room, 1, MAX_MEMBERS)) if spec.family.nonnegative else 1
+def first_rank(rows: Rows) -> int:
+    """A power of 2 near a third of the root of the rows, which is seldom far from the best."""
+    return int(2 ** np.clip(round(math.log2(rows.total**0.5 / 3)), 3, 5))
+
+
+def first_blur(rows: Rows) -> float:
+    """Many rows need less help from their neighbours."""
+    return BLUR / (2 if rows.total > MANY_ROWS else 1)
+
+
+def highest_rank(sizes: Sequence[int], shape: str | None) -> int:
+    """Beyond this, a rank is too large to choose unasked. A chain must fit in full cores."""
+    dense = math.sqrt(MAX_CHAIN_ENTRIES / sum(sizes)) if shape == CHAIN else MAX_RANK
+    return max(1, int(min(MAX_RANK, dense, math.prod(sorted(sizes)[-10:]))))
+
+
+def most_members(spec: Spec, sizes: Sequence[int], options: FitOptions, entries: int) -> float:
+    """How many fits a mixture may hold. Chains must add up to one, which only non-negative do."""
+    if options.rank or options.shape == STAR:
+        return 1
+    most = max(1, options.effort) * min(MAX_MEMBERS, MAX_ENTRIES / entries)
+    if options.shape == CHAIN:
+        most = min(most, highest_rank(sizes, CHAIN) // spec.rank) * spec.family.nonnegative
+    return max(1, most)
+
+
+def team_size(rows: Rows, members: float) -> int:
+    """A class needs over a hundred rows, and a mixture at least two teams."""
+    return int(max(1, min(np.clip(rows.total / 115, 2, 6), members / 2)))
+
+
+def strictness(options: FitOptions) -> tuple[float, int, float]:
+    """The `thrift`, `earliest` checkpoint and `room` of a study.
+
+    Latent classes are there to be read, so they should be few, and trained until they have settled.
+    """
+    thrift, earliest = (0.01, 5) if options.shape == STAR else (5e-4 / options.effort, 0)
+    return thrift, earliest, TRIAL_ENTRIES * min(max(options.effort, 1), 2)
+
+
+def forecast(alone: float, pair: float, members: float) -> float:
+    """A mixture's NLL, from that of one member and of two: its excess falls as 1 / members."""
+    return pair - (alone - pair) * max(0, 1 - 2 / members)

@@ -14,6 +14,7 @@ from tnexp.fitting.policy import optimiser_for
 from tnexp.fitting.settings import Budget
 from tnexp.fitting.spec import Spec
 from tnexp.models.network import TensorNetwork
+from tnexp.models.topology import Topology
 from tnexp.optimise.objectives import NLL
 from tnexp.optimise.protocols import EXACT, Fit, Optimiser, best_of, settle
 
@@ -24,14 +25,14 @@ _RESAMPLED_STEPS = 12
 def explore(
     spec: Spec, objective: NLL, parents: Sequence[TensorNetwork], budget: Budget,
     rng: np.random.Generator, optimiser: Optimiser | None = None,
-    starts: Iterator[TensorNetwork] | None = None,
+    starts: Iterator[TensorNetwork] | None = None, topology: Topology | None = None,
 ) -> Fit:  # fmt: skip
     """Screen each start, kick the best, and polish it. Given `starts` are the only ones tried."""
     optimiser, share = optimiser or optimiser_for(spec.family), budget.share(spec.rank)
     kicks = 0 if spec.rank == 1 or starts else round(budget.kicks * share)
 
     def drawn() -> Iterator[TensorNetwork]:
-        blank = spec.blank(objective.rows.sizes)
+        blank = spec.blank(objective.rows.sizes, topology)
         for parent in parents:
             for _ in range(budget.growths):
                 yield moves.grown(parent, blank, rng)
@@ -63,13 +64,15 @@ def search(
     spec: Spec, objective: NLL, parents: Sequence[TensorNetwork], budget: Budget,
     rng: np.random.Generator, attempt: Callable[..., Fit] = explore,
 ) -> Fit:  # fmt: skip
-    """The best of `attempt`, which takes the same arguments, and of the parents' fitted chains."""
+    """The best of `attempt`, which takes the same arguments, and of the parents as they are."""
     sizes, inherited = objective.rows.sizes, []
     for parent in parents:
         if objective.is_exact(loss := objective.loss(parent)):
-            chain = parent.embedded(spec._replace(rank=1).blank(sizes))
-            return Fit(chain, loss, f"{EXACT}, embedded from a smaller model")
+            same = parent.embedded(spec._replace(rank=1).blank(sizes, parent.topology))
+            return Fit(same, loss, f"{EXACT}, embedded from a smaller model")
         status = f"no gain on {parent.family.name}, rank {parent.rank}"
         inherited.append(Fit(parent, loss, status))
     fit = best_of(own := attempt(spec, objective, parents, budget, rng), *inherited)
-    return own if fit is own else fit._replace(network=fit.network.embedded(spec.blank(sizes)))
+    if fit is own:
+        return own
+    return fit._replace(network=fit.network.embedded(spec.blank(sizes, fit.network.topology)))

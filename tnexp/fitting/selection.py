@@ -1,106 +1,169 @@
 """Choosing how to fit a table by the NLL of rows that the fit has not seen."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tnexp.contraction.threads import spread
-from tnexp.data.rows import Rows
-from tnexp.fitting.policy import BLUR, STEPS, most_members, smoothed_cost
+from tnexp.data.rows import Rows, mean_nll
+from tnexp.fitting import policy
+from tnexp.fitting.costs import entries, member_cost, smoothed_cost
+from tnexp.fitting.policy import BLUR, STEPS
 from tnexp.fitting.smoothed import Recipe
+from tnexp.fitting.teams import Teams
 from tnexp.models.network import TensorNetwork
 from tnexp.optimise.protocols import BUDGET, CONVERGED
 
 VALIDATED = "stopped by validation"
 _SMOOTHING = (1e-3, 300.0)
+# All later checkpoints together seldom gain this many times as much as the last one did.
+_CATCHING_UP = 5
 
 
 class Fold(NamedTuple):
-    train: Rows
+    train: Teams
     valid: Rows
 
 
 class Trial(NamedTuple):
-    """A recipe's validation NLL at its best checkpoint, and its fit from there on the first fold.
+    """A recipe at its best checkpoint.
 
-    `status` says what ended its training there.
+    forecast  the validation NLL to expect of as many members as can be afforded
+    logs      the log-probability of each fold's validation rows, one fold after another
+    network   its first fit on the first fold
+    status    what ended its training there
     """
 
     recipe: Recipe
-    nll: float
+    forecast: float
+    logs: np.ndarray
     checkpoint: int
     network: TensorNetwork
-    cost: float
     status: str
 
 
-def try_recipe(recipe: Recipe, folds: Sequence[Fold], members: int, seed: int) -> Trial:
-    """Train `members` fits on each fold side by side, until their average stops improving."""
-    places = [(k, member) for k in range(len(folds)) for member in range(members)]
-    courses = {
-        place: recipe.checkpoints(folds[place[0]].train, np.random.default_rng([seed, *place]))
-        for place in places
-    }
-    latest: dict[tuple[int, int], tuple[TensorNetwork, np.ndarray]] = {}
+@dataclass
+class Study:
+    """Trials on the same folds, and what they have cost.
 
-    def advance(place: tuple[int, int]) -> bool:
-        if network := next(courses[place], None):
-            latest[place] = network, network.log_prob(folds[place[0]].valid.codes)
-        return network is not None
+    members  how many a recipe's mixture could have, if each is trained up to a checkpoint
+    spend    is told each cost as it arises
+    thrift   the share of the NLL that a fit of twice the size must gain
+    earliest the first checkpoint at which a fit may stop
+    room     the most entries in all fits of one trial
+    longest  what a trial may cost for each member of a team; by default, a share of `left`
+    """
 
-    best, history, status = None, [], BUDGET
-    for checkpoint in range(len(STEPS)):
-        if not any(spread(advance, places)):
-            status = CONVERGED if checkpoint < len(STEPS) - 1 else BUDGET
-            break
-        loss = 0.0
-        for k, (_, valid) in enumerate(folds):
-            logs = np.logaddexp.reduce([latest[k, member][1] for member in range(members)])
-            loss += valid.nll(logs - math.log(members)) * valid.total
-        history.append(nll := loss / sum(valid.total for _, valid in folds))
-        if best is None or nll < best.nll:
-            best = Trial(recipe, nll, checkpoint, latest[0, 0][0], 0.0, status)
-        # The first checkpoints may sit on a plateau. Later, stop at a rise or a negligible gain.
-        if checkpoint >= 3 and history[-2] - nll < 2e-4 * abs(nll):
-            status = VALIDATED
-            break
-    assert best is not None
-    return best._replace(
-        cost=len(places) * smoothed_cost(recipe.spec, folds[0].train, checkpoint),
-        status=VALIDATED if best.checkpoint < len(history) - 1 else status,
-    )
+    folds: Sequence[Fold]
+    seed: int
+    left: float = math.inf
+    members: Callable[[Recipe, int], float] = lambda *_: 1
+    spend: Callable[[float], None] = lambda _: None
+    thrift: float = 0.0
+    earliest: int = 0
+    room: float = policy.TRIAL_ENTRIES
+    longest: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.trials: dict[Recipe, Trial] = {}
+        self.longest = self.longest or self.left / policy.FEWEST_TRIALS
+        self.weights = np.concatenate([valid.weights for _, valid in self.folds])
+
+    @contextmanager
+    def keeping(self, seconds: float) -> Iterator[None]:
+        """The enclosed work may not spend this much of the budget."""
+        self.left -= seconds
+        yield
+        self.left += seconds
+
+    def _tried(self, recipe: Recipe) -> Sequence[int | None]:
+        """Two teams are enough to show what averaging does for a recipe."""
+        return range(2 * recipe.team) if self.members(recipe, 0) > 1 else [None]
+
+    def cost(self, recipe: Recipe, checkpoint: int) -> float:
+        """Validation adds a little. Trees and classes are kept from trial to trial."""
+        fits, seen = len(self._tried(recipe)), {(r.team, r.topology) for r in self.trials}
+        new = fits > 1 and (recipe.team, recipe.topology) not in seen
+        each = (member_cost if new else smoothed_cost)(recipe, self.folds[0].train, checkpoint)
+        return 1.15 * len(self.folds) * fits * each
+
+    def affords(self, recipe: Recipe, checkpoint: int, share: float = 1.0) -> bool:
+        size = len(self.folds) * len(self._tried(recipe)) * entries(recipe, self.folds[0].train)
+        most = max(self.cost(recipe, 2), self.longest * recipe.team)
+        return size <= self.room and min(most, self.cost(recipe, checkpoint)) <= share * self.left
+
+    def _of_teams(self, recipe: Recipe, fold: Fold, logs: Sequence[np.ndarray]) -> np.ndarray:
+        """(team, row), from each member's log-probabilities."""
+        shares = np.log([fold.train.share(recipe.team, member) for member in range(len(logs))])
+        weighted = (logs + shares[:, None]).reshape(-1, recipe.team, len(fold.valid))
+        return np.asarray(np.logaddexp.reduce(weighted, axis=1))
+
+    def run(self, recipe: Recipe, rival: float = math.inf) -> Trial:
+        """Train its members on each fold side by side, while they may still beat the `rival`."""
+        folds, members = self.folds, self._tried(recipe)
+        places = [(k, member) for member in members for k in range(len(folds))]
+        courses = {
+            (k, m): folds[k].train.course(recipe, m, np.random.default_rng([self.seed, k, m or 0]))
+            for k, m in places
+        }
+        latest: dict[tuple[int, int | None], tuple[TensorNetwork, np.ndarray]] = {}
+
+        def advance(place: tuple[int, int | None]) -> bool:
+            if network := next(courses[place], None):
+                latest[place] = network, network.log_prob(folds[place[0]].valid.codes)
+            return network is not None
+
+        size = entries(recipe, folds[0].train)
+        best, history, status, paid = None, [], BUDGET, 0.0
+        for checkpoint in range(len(STEPS)):
+            if not any(spread(advance, places)):
+                status = CONVERGED if checkpoint < len(STEPS) - 1 else BUDGET
+                break
+            self.spend(cost := self.cost(recipe, checkpoint) - paid)
+            self.left, paid = self.left - cost, paid + cost
+            scored = ([latest[k, member][1] for member in members] for k in range(len(folds)))
+            each = np.hstack(
+                [self._of_teams(recipe, *pair) for pair in zip(folds, scored, strict=True)]
+            )
+            logs = np.logaddexp.reduce(each) - math.log(len(each))
+            alone, together = (mean_nll(x, self.weights) for x in (each.mean(axis=0), logs))
+            nll = policy.forecast(alone, together, self.members(recipe, checkpoint) / recipe.team)
+            history.append(nll := nll + abs(nll) * self.thrift * math.log2(size))
+            if best is None or nll < best.forecast or checkpoint <= self.earliest:
+                best = Trial(recipe, nll, logs, checkpoint, latest[places[0]][0], status)
+            # The first checkpoints may sit on a plateau. Later, stop where too little is gained.
+            least = max(2e-4 * abs(nll), (nll - rival) / _CATCHING_UP)
+            settled = checkpoint >= max(self.earliest, 3 - recipe.spec.family.nonnegative)
+            if settled and history[-2] - nll < least:
+                status = VALIDATED
+                break
+            if settled and self.cost(recipe, checkpoint + 1) > self.longest * recipe.team:
+                break
+        assert best is not None
+        best = best._replace(status=VALIDATED if best.checkpoint < len(history) - 1 else status)
+        self.trials[recipe] = best
+        return best
 
 
 class Tuner:
-    """A coordinate search over recipes. It keeps the best trial, and stops spending at `budget`."""
+    """A coordinate search over recipes. It keeps the best trial, within the study's budget."""
 
-    def __init__(
-        self, first: Recipe, folds: Sequence[Fold], budget: float, averaged: bool, seed: int
-    ) -> None:
-        self._folds, self._averaged, self._seed = folds, averaged, seed
-        self.left, self._tried = budget, {first}
-        self.best = self._run(first)
+    def __init__(self, study: Study, first: Recipe) -> None:
+        self.study, self.best = study, study.trials.get(first) or study.run(first)
 
-    def _members(self, recipe: Recipe) -> int:
-        """Two members are enough to show what averaging does for a recipe."""
-        return min(most_members(recipe.spec, self._folds[0].train.sizes), 1 + self._averaged)
-
-    def _run(self, recipe: Recipe) -> Trial:
-        trial = try_recipe(recipe, self._folds, self._members(recipe), self._seed)
-        self.left -= trial.cost
-        return trial
-
-    def offer(self, recipe: Recipe) -> bool:
-        """Try a recipe if it is new and affordable. True if it is the best so far."""
-        fits, reach = len(self._folds) * self._members(recipe), max(3, self.best.checkpoint + 1)
-        expected = fits * smoothed_cost(recipe.spec, self._folds[0].train, reach)
-        if recipe in self._tried or expected > self.left:
-            return False
-        self._tried.add(recipe)
-        trial = self._run(recipe)
-        if better := trial.nll < self.best.nll:
+    def offer(self, recipe: Recipe, share: float = 1.0) -> bool:
+        """Try a recipe if this `share` of the budget affords it. True if it is the best so far."""
+        if not (trial := self.study.trials.get(recipe)):
+            if not self.study.affords(
+                recipe, max(3, self.best.checkpoint + 1) if share == 1 else 4, share
+            ):
+                return False
+            trial = self.study.run(recipe, self.best.forecast)
+        if better := trial.forecast < self.best.forecast:
             self.best = trial
         return better
 
@@ -124,18 +187,34 @@ class Tuner:
         self._walk(moved, 1 / 4)
 
     def blur(self) -> None:
-        """Try smoothing ordered columns across their neighbours, and then more or less of it."""
+        """Try more or less smoothing of ordered columns across their neighbours."""
 
         def moved(recipe: Recipe, step: float) -> Recipe:
-            width = recipe.blur * step or BLUR / max(1, 1 / step)
-            return recipe._replace(blur=min(width, 4 * BLUR) * (width >= BLUR / 2))
+            width = recipe.blur * step or (step > 1) * BLUR
+            return recipe._replace(blur=min(width, 4 * BLUR) * (width >= BLUR / 4))
 
-        if self._folds[0].train.ordered:
+        if self.study.folds[0].train.rows.ordered:
             self._walk(moved, 2)
 
-    def rank(self, highest: int) -> None:
+    def rank(self, highest: int, factor: float = 2) -> None:
         def moved(recipe: Recipe, step: float) -> Recipe:
             rank = min(highest, max(1, round(recipe.spec.rank * step)))
             return recipe._replace(spec=recipe.spec._replace(rank=rank))
 
-        self._walk(moved, 2)
+        self._walk(moved, factor)
+
+
+def stacked(trials: Sequence[Trial], weights: np.ndarray) -> tuple[list[float], float]:
+    """The trials' shares in the mixture of them that validates best, and its NLL.
+
+    A small share is more likely noise than worth its members, and is dropped.
+    """
+    logs = np.array([trial.logs for trial in trials])
+    top, shares = logs.max(axis=0), np.full(len(trials), 1 / len(trials))
+    odds = np.exp(logs - top)
+    for step in range(100):
+        shares *= odds @ (weights / (shares @ odds + 1e-300))
+        if step == 50:
+            shares *= shares >= min(policy.LEAST_SHARE * shares.sum(), shares.max())
+        shares /= shares.sum()
+    return shares.tolist(), mean_nll(top + np.log(shares @ odds + 1e-300), weights)

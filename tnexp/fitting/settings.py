@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from tnexp.errors import InputError, require_from
+from tnexp.errors import InputError, require_from, unknown
 from tnexp.fitting.spec import Spec
 from tnexp.models.families import family_named
+from tnexp.models.topology import CHAIN, SHAPES
 
 
 @dataclass(frozen=True)
@@ -18,14 +19,22 @@ class FitOptions:
     plain: bool = False
     seed: int = 0
     effort: float = 1.0
+    topology: str | None = None
 
     def __post_init__(self) -> None:
+        if self.topology not in (None, *SHAPES):
+            raise unknown("topology", self.topology, SHAPES)
         if self.model is not None:
             family_named(self.model)
         rank = 1 if self.rank is None else self.rank
         require_from(1, whole=True, rank=rank, purification=self.purification)
         if not 0 < self.effort < math.inf:
             raise InputError(f"the effort must be above 0, not {self.effort!r}")
+
+    @property
+    def shape(self) -> str | None:
+        """A family or a rank that is named means a chain, unless a topology is named too."""
+        return self.topology or (CHAIN if self.model or self.rank or self.plain else None)
 
     def with_defaults(self, name: str, rank: int) -> Spec:
         return Spec.of(self.model or name, int(self.rank or rank), int(self.purification))

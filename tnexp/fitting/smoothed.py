@@ -8,54 +8,67 @@ from typing import NamedTuple
 import numpy as np
 
 from tnexp.data.rows import Rows
-from tnexp.fitting import moves, neighbours
-from tnexp.fitting.policy import ROUNDS, STEPS, Method, method_for
+from tnexp.fitting import moves, neighbours, policy
+from tnexp.fitting.policy import ROUNDS, STEPS, Method
+from tnexp.fitting.prepared import Prepared
 from tnexp.fitting.settings import Sweeping
 from tnexp.fitting.spec import Spec
+from tnexp.fitting.starts import MIXED, simple_hmm
 from tnexp.fitting.swept import born_passes
 from tnexp.models.network import TensorNetwork
-from tnexp.models.topology import Topology
-from tnexp.optimise.em import em
+from tnexp.models.topology import CHAIN, TREE, Topology
+from tnexp.optimise.em import m_step
 from tnexp.optimise.lbfgs import lbfgs
 from tnexp.optimise.minibatch import momentum_descent, online_em
 from tnexp.optimise.objectives import NLL
-from tnexp.optimise.protocols import BUDGET, Fit, settle
-
-STARTS = ("sticky", "symbols")
+from tnexp.optimise.protocols import BUDGET, settle
 
 
 class Recipe(NamedTuple):
-    """A smoothed fit, but for when it stops.
+    """A smoothed fit, but for when it stops. Without a `topology`, it is on the rows' own tree.
 
     `smoothing` counts imagined rows for each state, and `blur` is for `neighbours.kernels`.
+    In a mixture, its members come in teams of `team`; see `teams.py`.
     """
 
     spec: Spec
-    topology: Topology
+    topology: Topology | None
     smoothing: float = 1.0
-    start: str = STARTS[0]
+    start: str = MIXED
     blur: float = 0.0
+    team: int = 1
 
-    def checkpoints(self, rows: Rows, rng: np.random.Generator) -> Iterator[TensorNetwork]:
-        """Ever closer fits to `rows`. None of them gives a row of known labels probability 0."""
-        spec, method = self.spec, method_for(self.spec.family, rows)
-        blank, kernels = spec.blank(rows.sizes, self.topology), neighbours.kernels(rows, self.blur)
+    @property
+    def shape(self) -> str:
+        return self.topology.shape if self.topology else TREE
+
+    def method(self, rows: Rows) -> Method:
+        family = self.spec.family
+        return (
+            Method.MINIBATCHES
+            if family.nonnegative
+            else policy.method_for(family, rows, self.shape)
+        )
+
+    def checkpoints(self, data: Prepared, rng: np.random.Generator) -> Iterator[TensorNetwork]:
+        """Ever closer fits to the rows. None of them gives a row of known labels probability 0."""
+        spec, rows, kernels = self.spec, data.rows, data.kernels(self.blur)
+        topology = self.topology or data.tree
+        topology = topology.factored(policy.factored_columns(spec.family, rows.sizes, topology))
+        # A class should reach every leaf of a tree, even where fewer states could hold the rest.
+        blank = spec.blank(rows.sizes, topology, self.shape == CHAIN or spec.family.squared)
         if spec.family.nonnegative:
-            counts = [rows.counts([column]) + 0.5 for column in self.topology.columns]
-            marginals = [count / count.sum() for count in counts]
-            start = _simple_hmm(blank, marginals, self.start, rng)
-            prior = _simple_hmm(blank, marginals, self.start).params * (self.smoothing / rows.total)
-            blur = neighbours.blurring(blank, kernels)
-            if method is Method.MINIBATCHES:
-                yield from _every(online_em(start, NLL(rows), prior, blur, rng), ROUNDS)
-            else:
-                yield from _every(em(start, NLL(rows), False, prior, blur), STEPS)
+            weight, blur = self.smoothing / rows.total, neighbours.blurring(blank, kernels)
+            prior = weight * simple_hmm(blank, data, self.start).params
+            maximise = m_step(blank, policy.BACKOFF * weight)
+            start = simple_hmm(blank, data, self.start, rng)
+            yield from online_em(start, rows, lambda c: maximise(blur(c)), prior, ROUNDS, rng)
             return
         rows = neighbours.jittered(rows, kernels, rng)
         noisy = NLL(_with_noise(rows, self.smoothing * spec.rank, rng))
-        start = moves.random_start(blank, noisy, rng, 0.1)
+        start, method = moves.random_start(blank, noisy, rng, 0.1), self.method(data.rows)
         if method is Method.MINIBATCHES:
-            yield from _every(momentum_descent(start, noisy, rng), ROUNDS)
+            yield from momentum_descent(start, noisy.rows, ROUNDS, rng)
         elif method is Method.SWEEPS:
             passes = born_passes(start, noisy, spec.rank, Sweeping(len(STEPS)), rng)
             yield from (fit.network for fit in islice(passes, 1, None))
@@ -66,47 +79,10 @@ class Recipe(NamedTuple):
                 if status != BUDGET:
                     return
 
-    def train(self, rows: Rows, checkpoint: int | None, rng: np.random.Generator) -> TensorNetwork:
-        """The fit at `checkpoint`, counted from 0, or else at the last."""
-        count = None if checkpoint is None else checkpoint + 1
-        return deque(islice(self.checkpoints(rows, rng), count), maxlen=1)[0]
 
-
-def _every(fits: Iterator[Fit], gaps: tuple[int, ...]) -> Iterator[TensorNetwork]:
-    next(fits)  # the start
-    return (next(islice(fits, gap - 1, None)).network for gap in gaps)
-
-
-def _simple_hmm(
-    blank: TensorNetwork, marginals: list[np.ndarray], start: str,
-    rng: np.random.Generator | None = None,
-) -> TensorNetwork:  # fmt: skip
-    """A simple model: jittered by `rng` it is EM's start, and as it is, what smoothing pulls to.
-
-    "sticky" is near a mixture of independent columns: the state seldom changes along the row.
-    "symbols" is near a Markov chain: each state stands for one label of its column.
-    """
-    cores = []
-    for site, ((left, _, _, right), marginal) in enumerate(
-        zip(blank.shapes, marginals, strict=True)
-    ):
-        last = site in blank.topology.leaves
-        states = left if last else right
-        emissions, moving = np.tile(marginal[:, None], states), np.ones((left, states))
-        if start == "symbols" and not last:
-            labels = np.resize(np.argsort(-marginal, kind="stable"), states)
-            # Labels that get no state of their own share all of them.
-            emissions[np.unique(labels)] *= 0.01
-            emissions[labels, np.arange(states)] += 1
-            moving *= rng.gamma(4.0, size=moving.shape) if rng else 1
-        else:
-            shared = np.arange(max(left, states))
-            moving[shared % left, shared % states] += (9 if rng else 2) * min(left, states)
-        emissions *= rng.gamma(4.0, size=emissions.shape) if rng else 1
-        moving /= moving.sum(axis=1, keepdims=True)
-        core = moving[:, None] * emissions / emissions.sum(axis=0)
-        cores.append(core.sum(axis=2)[:, :, None, None] if last else core[:, :, None])
-    return blank.with_cores(cores)
+def at(course: Iterator[TensorNetwork], checkpoint: int = len(ROUNDS)) -> TensorNetwork:
+    """The fit at a checkpoint, counted from 0, or else the last."""
+    return deque(islice(course, checkpoint + 1), maxlen=1)[0]
 
 
 def _with_noise(rows: Rows, weight: float, rng: np.random.Generator) -> Rows:

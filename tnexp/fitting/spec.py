@@ -35,18 +35,32 @@ class Spec(NamedTuple):
     def __str__(self) -> str:
         return f"{self.name}/{self.rank}" + f"/μ={self.purification}" * self.family.purified
 
-    def capped(self, sizes: Sequence[int]) -> "Spec":
+    def capped(self, sizes: Sequence[int], topology: Topology | None = None) -> "Spec":
         """At the largest rank, up to its own, that columns of these sizes can use."""
-        return self._replace(rank=max(self.family.bonds(sizes, self.rank, self.purification)))
+        return self._replace(rank=max(self.bonds(sizes, topology or _in_order(sizes))))
+
+    def bonds(self, sizes: Sequence[int], topology: Topology) -> list[int]:
+        by_site = [sizes[column] for column in topology.columns]
+        return self.family.bonds(by_site, self.rank, self.purification, topology.above)
+
+    def shapes(
+        self, sizes: Sequence[int], topology: Topology, trimmed: bool = True
+    ) -> list[tuple[int, int, int, int]]:
+        """Of each site's core. Unless `trimmed`, all inner bonds are equal."""
+        visible, sizes = topology.visible, [*sizes, *[1] * len(topology.owners)]
+        bonds = self.bonds(sizes if trimmed else [self.rank] * len(sizes), visible)
+        right = [bonds[1 + site] for site in visible.sites]
+        right += [*(right[column] for column in topology.owners), bonds[0]]
+        for column in topology.owners:
+            right[column] = 1
+        parents, slices = topology.parents, self.purification
+        return [(right[parents[k]], sizes[k], slices, right[k]) for k in topology.columns]
 
     def blank(
         self, sizes: Sequence[int], topology: Topology | None = None, trimmed: bool = True
     ) -> TensorNetwork:
-        """A chain of zeros that shows the shapes. Unless `trimmed`, all inner bonds are equal."""
-        sizes = [sizes[column] for column in topology.columns] if topology else sizes
-        bonds = self.family.bonds(sizes, self.rank, self.purification)
-        bonds = bonds if trimmed else [1, *[self.rank] * (len(sizes) - 1), 1]
-        shapes = [(bonds[k], d, self.purification, bonds[k + 1]) for k, d in enumerate(sizes)]
+        """A network of zeros that shows the shapes; by default, a chain in the table's order."""
+        shapes = self.shapes(sizes, topology := topology or _in_order(sizes), trimmed)
         return TensorNetwork.of(self.family, list(map(np.zeros, shapes)), topology)
 
     def parents(self, ladder: Sequence[int] | None, families: Collection[str]) -> list["Spec"]:
@@ -57,6 +71,10 @@ class Spec(NamedTuple):
             parents.append(self._replace(purification=self.purification - 1))
         names = [name for name in self.family.contains if name in families]
         return parents + [Spec.of(name, self.rank, self.purification) for name in names]
+
+
+def _in_order(sizes: Sequence[int]) -> Topology:
+    return Topology.path(range(len(sizes)))
 
 
 def ancestry(

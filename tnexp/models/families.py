@@ -1,5 +1,6 @@
 """The model families, and the bond sizes that each can use."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -42,22 +43,27 @@ class Family:
         """What each product adds to a row's value."""
         return (products * products.conj()).real if self.squared else products
 
-    def bonds(self, sizes: Sequence[int], rank: int, purification: int = 1) -> list[int]:
-        """The N + 1 bond sizes at `rank`, trimmed near the ends where that loses nothing.
+    def bonds(
+        self, sizes: Sequence[int], rank: int, purification: int = 1, above: Sequence[int] = ()
+    ) -> list[int]:
+        """The root's bond and each site's right one at `rank`, trimmed where that loses nothing.
 
-        A bond need not exceed the number of distinct prefixes or suffixes. A hidden state also
-        emits its own column, so that column counts on both sides; `mps_pos` follows suit in order
-        to hold every HMM as it is.
+        `above` has each site's parent; by default, they form a chain. A bond need not exceed the
+        number of distinct rows in all the branches that meet there but the largest. A hidden state
+        also emits its own column, so that column counts on both sides; `mps_pos` follows suit in
+        order to hold every HMM as it is.
         """
-        widths = [size * (purification if self.purified else 1) for size in sizes]
-        prefixes, suffixes = [1], [1]
-        for first, last in zip(widths, reversed(widths), strict=True):
-            prefixes.append(min(rank, prefixes[-1] * first))
-            suffixes.append(min(rank, suffixes[-1] * last))
-        suffixes.reverse()
-        if self.nonnegative:
-            suffixes = [1, *suffixes[:-2], 1]
-        return [min(pair) for pair in zip(prefixes, suffixes, strict=True)]
+        above = above or range(-1, len(sizes) - 1)
+        own = [math.log(size * (purification if self.purified else 1)) for size in sizes] + [0.0]
+        below, largest, total = [0.0] * len(own), [0.0] * len(own), sum(own)  # the root comes last
+        for site in reversed(range(len(sizes))):
+            below[above[site]] += (branch := below[site] + own[site])
+            largest[above[site]] = max(largest[above[site]], branch)
+        inner, bonds = set(above), []
+        for site in range(-1, len(sizes)):
+            most = min(total - largest[site], below[site] + own[site] * self.nonnegative)
+            bonds.append(round(math.exp(min(most, math.log(rank)))) if site in inner else 1)
+        return bonds
 
 
 FAMILIES = {

@@ -1,7 +1,8 @@
-"""Normal forms of a chain: other cores for the same distribution."""
+"""Normal forms of a network: other cores for the same distribution."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import get_lapack_funcs, svd
@@ -44,18 +45,64 @@ def schmidt_form(cores: Sequence[np.ndarray]) -> tuple[list[np.ndarray], list[np
     return result, spectra[:-1]
 
 
-def stochastic(cores: Sequence[np.ndarray]) -> list[np.ndarray]:
+def _product(factors: Sequence[np.ndarray]) -> np.ndarray:
+    """Of non-negative vectors, however many, scaled to a largest entry of 1."""
+    if len(factors) < 2:
+        return factors[0] / factors[0].max() if factors else np.ones(1)
+    with np.errstate(divide="ignore"):
+        logs = np.log(factors).sum(axis=0)
+    return np.asarray(np.exp(logs - logs.max()))
+
+
+def stochastic(cores: Sequence[np.ndarray], above: Sequence[int] = ()) -> list[np.ndarray]:
     """Non-negative cores rescaled to P(symbol, right | left); then Z = 1.
 
-    A state from which no row can be completed is never entered, and its own row stays zero.
+    The first is P(left, symbol, right). `above` has each site's parent; by default, they form a
+    chain. A state from which no row can be completed is never entered, and its own row stays zero.
     """
-    result, ahead = [], np.ones(1)
-    for core in reversed(cores):
-        weighted = core * ahead
-        totals = weighted.sum(axis=(1, 2, 3))
-        result.append(weighted / np.where(totals > 0, totals, 1)[:, None, None, None])
-        ahead = totals / totals.max()
+    above, result, sent = above or range(-1, len(cores) - 1), [], defaultdict[int, Any](list)
+    for site, core in reversed(list(enumerate(cores))):
+        weighted = core * _product(sent[site])
+        if not site:
+            weighted *= _product(sent[-1])[:, None, None, None]
+        totals = weighted.sum(axis=(1, 2, 3) if site else None, keepdims=True)
+        result.append(weighted / np.where(totals > 0, totals, 1))
+        sent[above[site]].append(totals.ravel())
     return result[::-1]
+
+
+def balanced(
+    cores: Sequence[np.ndarray], above: Sequence[int]
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """What a tree has in place of `schmidt_form`: only a diagonal passes through a branch.
+
+    Z becomes 1, and so does the diagonal of each core's right norm environment. Also returns the
+    diagonals of the left ones.
+    """
+    result, lengths = list(cores), defaultdict[int, Any](list)
+    below, sent, later = defaultdict[int, Any](lambda: np.ones((1, 1))), {}, {}
+    for site, core in reversed(list(enumerate(cores))):
+        core, later[site] = core * _product(lengths[site]), below[above[site]]
+        if not site:
+            core = core * _product(lengths[-1])[:, None, None, None]
+        rows = core.reshape(len(core), -1)
+        gram = (core.reshape(-1, core.shape[3]) @ below[site]).reshape(rows.shape) @ rows.conj().T
+        length = np.sqrt(np.abs(gram.diagonal() if site else (gram * later[site]).sum()[None]))
+        lengths[above[site]].append(length)
+        length = np.where(length > 0, length, 1)
+        result[site], sent[site] = (
+            core / length[:, None, None, None],
+            gram / length / length[:, None],
+        )
+        below[above[site]] = later[site] * sent[site]
+    seen, diagonals = {-1: np.ones((len(cores[0]),) * 2)}, []
+    for site, core in enumerate(result):
+        outside = seen[above[site]] * later[site]
+        seen[above[site]] = seen[above[site]] * sent[site]
+        diagonals.append(np.abs(outside.diagonal()))
+        half = (outside.T @ core.reshape(len(core), -1)).reshape(-1, core.shape[3])
+        seen[site] = half.T @ core.reshape(half.shape).conj()
+    return result, diagonals
 
 
 class Truncation(NamedTuple):

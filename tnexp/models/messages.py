@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from tnexp.contraction.jit import jit
+from tnexp.contraction.patterns import by_site
 from tnexp.data.rows import MISSING
 from tnexp.models.families import Family
 from tnexp.models.topology import ROOT
@@ -79,6 +80,9 @@ def carry(
     If it is to `judge` what is impossible, rounding errors become 0.
     """
     source, target, pieces = len(core), core.shape[3], []
+    if family.nonnegative and source == 1:  # a leaf of many labels is only looked up
+        table = core[0, :, 0]
+        return np.vstack([table, table.sum(axis=0)])[symbols, None] * message
     for symbol in np.unique(symbols):
         rows = np.flatnonzero(symbols == symbol)
         # Without its masked labels, a missing cell takes the very same sums as a known one.
@@ -97,12 +101,54 @@ def carry(
     return out
 
 
-def product(family: Family, first: np.ndarray, second: np.ndarray | None) -> np.ndarray:
+class Wide(NamedTuple):
+    """A product of messages, each entry of whose bond has its own log scale (row, bond), if any.
+
+    Among many branches a state may fall further behind than a float can hold, and then catch up.
+    """
+
+    terms: np.ndarray
+    shifts: np.ndarray | None = None
+
+
+@jit
+def _shift(terms: np.ndarray, shifts: np.ndarray) -> bool:
+    """Move the scale of an entry that is far from 1 into `shifts`. True if there was one."""
+    (rows, count, bond, parts), moved = terms.shape, False
+    for n in range(rows):
+        for b in range(bond):
+            size = 0.0
+            for k in range(count):
+                for part in range(parts):
+                    size += abs(terms[n, k, b, part])
+            if size > 1e30 or 0.0 < size < 1e-30:
+                moved, shifts[n, b] = True, math.log(size)
+                for k in range(count):
+                    for part in range(parts):
+                        terms[n, k, b, part] /= size
+    return moved
+
+
+def product(family: Family, first: Wide, second: Wide | None) -> Wide:
     """Two messages that meet at a bond, as one."""
     if second is None:
         return first
-    terms = first[:, :, None] * second[:, None]
-    return _fewer(family, terms.reshape(len(terms), -1, terms.shape[3]))
+    terms = first.terms[:, :, None] * second.terms[:, None]
+    terms = np.ascontiguousarray(_fewer(family, terms.reshape(len(terms), -1, terms.shape[3])))
+    own, before = np.zeros(terms.shape[::2]), (first.shifts, second.shifts)
+    shifts = [each for each in before if each is not None]
+    shifts += [own] * _shift(terms.view(float).reshape(*terms.shape, -1), own)
+    return Wide(terms, sum(shifts[1:], shifts[0]) if shifts else None)
+
+
+def narrow(message: Wide, logs: np.ndarray | None = None) -> np.ndarray:
+    """On one scale, with a largest entry of 1. The factor taken out goes to `logs`."""
+    (terms, shifts), logs = message, np.zeros(len(message.terms)) if logs is None else logs
+    if shifts is None:
+        return _scaled(terms.copy(), logs)
+    shifts = np.where(terms.any(axis=1), shifts, np.finfo(float).min)
+    logs += (top := shifts.max(axis=1)) * terms.any(axis=(1, 2))
+    return _scaled(terms * np.exp(shifts - top[:, None])[:, None], logs)
 
 
 class Upward(NamedTuple):
@@ -116,7 +162,7 @@ class Upward(NamedTuple):
 
     below: dict[int, np.ndarray]
     sent: dict[int, np.ndarray]
-    later: dict[int, np.ndarray]
+    later: dict[int, Wide]
     logs: np.ndarray
 
 
@@ -125,22 +171,24 @@ def up(
 ) -> Upward:
     """The messages of `sites`, a whole branch or all, for `symbols` (site, row)."""
     family, found = network.family, Upward({}, {}, {}, np.zeros(symbols.shape[1]))
+    above, waiting = network.topology.above, dict[int, Wide]()
     for site in reversed(sites):
-        core, parent = cores[site].transpose(3, 1, 2, 0), network.topology.above[site]
+        core, parent = cores[site].transpose(3, 1, 2, 0), above[site]
         if site not in found.below:
             found.below[site] = np.ones((symbols.shape[1], 1, len(core)), family.dtype)
         message = carry(family, core, symbols[site], found.below[site], judge=True)
-        found.sent[site] = message = _scaled(message, found.logs)
-        if parent in found.below:
-            found.later[site] = found.below[parent]
-            message = _scaled(product(family, message, found.later[site]), found.logs)
-        found.below[parent] = message
+        found.sent[site] = found.below[parent] = _scaled(message, found.logs)
+        if parent in waiting:
+            found.later[site] = waiting[parent]
+        waiting[parent] = product(family, Wide(found.sent[site]), found.later.get(site))
+        if site in found.later and parent == site - 1:  # the first of several children
+            found.below[parent] = narrow(waiting[parent], found.logs)
     return found
 
 
-def _at_root(network: "TensorNetwork", codes: np.ndarray) -> tuple[Upward, np.ndarray]:
+def at_root(network: "TensorNetwork", codes: np.ndarray) -> tuple[Upward, np.ndarray]:
     """All the upward messages for `codes` (row, column), and each row's log value."""
-    family, symbols = network.family, codes.T[list(network.topology.columns)]
+    family, symbols = network.family, by_site(codes, network.topology.columns)
     found = up(network, network.cores, symbols, range(len(symbols)))
     ones = np.ones((network.bonds[0], 1, 1, 1), family.dtype)
     total = carry(family, ones, np.zeros(len(codes), int), found.below[ROOT], judge=True)
@@ -160,23 +208,24 @@ def log_values(network: "TensorNetwork", codes: np.ndarray) -> np.ndarray:
     """log T for each row of `codes`: -inf if it is impossible."""
     logs = np.empty(len(codes))
     for start in range(0, len(codes), step := chunk_rows(network) if len(codes) else 1):
-        logs[start : start + step] = _at_root(network, codes[start : start + step])[1]
+        logs[start : start + step] = at_root(network, codes[start : start + step])[1]
     return logs
 
 
 def down(network: "TensorNetwork", codes: np.ndarray, found: Upward) -> Iterator[np.ndarray]:
     """For each site, what the rest of the network tells its left bond."""
     family, topology, unused = network.family, network.topology, np.zeros(len(codes))
-    seen = {ROOT: np.ones((len(codes), 1, network.bonds[0]), family.dtype)}
+    symbols = by_site(codes, topology.columns)
+    seen = {ROOT: Wide(np.ones((len(codes), 1, network.bonds[0]), family.dtype))}
     for site, (core, parent) in enumerate(zip(network.cores, topology.above, strict=True)):
         before = seen.pop(parent)
         if site in found.later:
-            seen[parent] = _scaled(product(family, before, found.sent[site]), unused)
+            seen[parent] = product(family, before, Wide(found.sent[site]))
         # A state that the site rules out must not set the scale, or the others could underflow.
-        used = found.sent[site].any(axis=1, keepdims=True)
-        yield (outside := _scaled(product(family, before, found.later.get(site)) * used, unused))
+        terms, shifts = product(family, before, found.later.get(site))
+        yield (outside := narrow(Wide(terms * found.sent[site].any(axis=1, keepdims=True), shifts)))
         if site not in topology.leaves:
-            seen[site] = carry(family, core, codes[:, topology.columns[site]], outside)
+            seen[site] = Wide(_scaled(carry(family, core, symbols[site], outside), unused))
 
 
 def posteriors(network: "TensorNetwork", codes: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -184,9 +233,11 @@ def posteriors(network: "TensorNetwork", codes: np.ndarray) -> tuple[np.ndarray,
 
     A column's table is (row, label), over the rows that lack it. An impossible row gets zeros.
     """
-    (found, logs), tables = _at_root(network, codes), {}
+    (found, logs), tables = at_root(network, codes), {}
     for site, outside in enumerate(down(network, codes, found)):
         core, column = network.cores[site], network.topology.columns[site]
+        if column >= codes.shape[1]:  # a hidden core
+            continue
         rows, (left, size, slices, right) = codes[:, column] == MISSING, core.shape
         terms, below = outside.shape[1], found.below[site][rows].swapaxes(1, 2)
         half = outside[rows].reshape(-1, left) @ core.reshape(left, -1)

@@ -11,6 +11,7 @@ from scipy.special import softmax
 from tnexp.errors import InputError
 from tnexp.models.gauge import stochastic
 from tnexp.models.network import TensorNetwork, log_sum
+from tnexp.models.topology import CHAIN, STAR
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,18 +63,31 @@ class Mixture:
         """The distribution of rows whose labels each column's mask in `evidence` allows."""
         return self.summing([member.masked(evidence) for member in self.members], self.log_factors)
 
+    @property
+    def is_chain(self) -> bool:
+        """Whether it is one chain, or adds up to one."""
+        first, kinds = self.members[0], {(m.family, m.topology.visible) for m in self.members}
+        summable = len(kinds) == 1 and (len(self.members) == 1 or first.family.nonnegative)
+        return summable and first.topology.shape == CHAIN
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether it is a latent class model: one non-negative star."""
+        first = self.members[0]
+        return len(self.members) == 1 and first.family.nonnegative and first.topology.shape == STAR
+
     def as_chain(self) -> TensorNetwork:
         """One chain with this distribution, for those who need it: members become its blocks."""
-        first, alone = self.members[0], len(self.members) == 1
-        alike = all((m.family, m.topology) == (first.family, first.topology) for m in self.members)
-        if not (alike and first.topology.is_chain and (alone or first.family.nonnegative)):
+        if not self.is_chain:
             raise InputError(
-                "this takes a chain, or an average of non-negative chains of one order"
+                "this needs a chain, and the model is a tree, a star or a mixture that is none; "
+                "fit one with --topology chain (in Python, topology='chain')"
             )
-        if alone:
+        first, *others = (member.unfactored() for member in self.members)
+        if not others:
             return first
         cores = []
-        for blocks in zip(*(stochastic(member.cores) for member in self.members), strict=True):
+        for blocks in zip(*(stochastic(member.cores) for member in [first, *others]), strict=True):
             lefts, _, _, rights = np.cumsum([(0,) * 4, *(block.shape for block in blocks)], 0).T
             cores.append(np.zeros((lefts[-1], blocks[0].shape[1], 1, rights[-1])))
             for k, block in enumerate(blocks):

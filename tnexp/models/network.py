@@ -25,7 +25,8 @@ from tnexp.contraction.blocks import Contraction, Layout
 from tnexp.contraction.threads import spread
 from tnexp.models import messages
 from tnexp.models.families import Family
-from tnexp.models.topology import Topology
+from tnexp.models.gauge import balanced, schmidt_form, stochastic
+from tnexp.models.topology import CHAIN, Topology
 
 # Rows are scored in pieces of about this many cells, so that memory does not grow with the table.
 _PIECE = 2**19
@@ -90,10 +91,29 @@ class TensorNetwork:
         """The real numbers in the cores, or in the two tables of a factored one."""
         if not self.family.factored:
             return len(self.params)
+        hidden = np.array(self.topology.columns) >= self.topology.width
         return sum(
-            a * x if site in self.topology.leaves else (a + x) * b
+            a * x * b if site in self.topology.leaves or hidden[site] else (a + x) * b
             for site, (a, x, _, b) in enumerate(self.shapes)
         )
+
+    def unfactored(self) -> "TensorNetwork":
+        """With each hidden core and its column's multiplied into one."""
+        if not self.topology.owners:
+            return self
+        topology, cores = self.topology, dict(zip(self.topology.columns, self.cores, strict=True))
+        for hidden, column in enumerate(topology.owners, topology.width):
+            cores[column] = cores[hidden] * cores[column].transpose(3, 1, 2, 0)
+        return self.of(self.family, [cores[k] for k in topology.visible.columns], topology.visible)
+
+    def stochastic(self) -> "TensorNetwork":
+        """A non-negative network as conditional distributions."""
+        return self.with_cores(stochastic(self.cores, self.topology.above))
+
+    def normal_form(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """Signed cores of norm 1, and the weight of each state of their left bonds."""
+        chain = self.topology.shape == CHAIN
+        return schmidt_form(self.cores) if chain else balanced(self.cores, self.topology.above)
 
     def embedded(self, blank: "TensorNetwork") -> "TensorNetwork":
         """The same distribution in the family of `blank`, padded with zeros up to its shapes."""
@@ -105,8 +125,10 @@ class TensorNetwork:
 
     def masked(self, evidence: Sequence[np.ndarray]) -> "TensorNetwork":
         """The same values for rows whose labels each column's mask allows, and 0 for the rest."""
-        masks = (evidence[column][:, None, None] for column in self.topology.columns)
-        return self.with_cores([core * mask for core, mask in zip(self.cores, masks, strict=True)])
+        cores = list(self.cores)
+        for site, mask in zip(self.topology.sites, evidence, strict=True):
+            cores[site] = cores[site] * mask[:, None, None]
+        return self.with_cores(cores)
 
     def log_value(self, rows: Contraction) -> np.ndarray:
         """log T for each row, and -inf exactly where the messages call it impossible.

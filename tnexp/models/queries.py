@@ -10,6 +10,8 @@ from tnexp.data.rows import MISSING
 from tnexp.limits import require_memory
 from tnexp.models import messages
 from tnexp.models.mixture import Mixture
+from tnexp.models.network import TensorNetwork
+from tnexp.models.topology import ROOT
 
 
 def marginal(mixture: Mixture, columns: Sequence[int]) -> np.ndarray:
@@ -58,6 +60,24 @@ def posteriors(mixture: Mixture, codes: np.ndarray) -> Iterator[tuple[np.ndarray
         for rows, tables in zip(batch, found, strict=True):
             for column, table in enumerate(tables):
                 yield rows[codes[rows, column] == MISSING], column, table
+
+
+def class_posteriors(network: TensorNetwork, codes: np.ndarray) -> np.ndarray:
+    """(row, state): P(the root's state | row) in a non-negative network; 0 if impossible."""
+    step = messages.chunk_rows(network)
+    chunks = [codes[start : start + step] for start in range(0, len(codes), step)]
+    found = spread(lambda some: messages.at_root(network, some)[0].below[ROOT][:, 0], chunks)
+    odds = np.vstack([np.empty((0, network.bonds[0])), *found])
+    return np.asarray(odds / odds.sum(axis=1, keepdims=True).clip(1e-300))
+
+
+def pairs_are_quick(mixture: Mixture) -> bool:
+    """Whether `pair_probabilities` takes no more than a few seconds."""
+    each = (
+        m.n_params * (30 * m.rank if m.family.squared else 1) + 100 * len(m.cores)
+        for m in mixture.members
+    )
+    return (sum(mixture.sizes) + 1000) * sum(each) < 1e10
 
 
 def pair_probabilities(mixture: Mixture) -> np.ndarray:

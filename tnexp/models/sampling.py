@@ -10,10 +10,10 @@ from tnexp.data.rows import MISSING
 from tnexp.limits import require_memory
 from tnexp.models import messages
 from tnexp.models.families import Family
-from tnexp.models.gauge import right_canonical
+from tnexp.models.gauge import balanced, right_canonical
 from tnexp.models.mixture import Mixture
 from tnexp.models.network import TensorNetwork
-from tnexp.models.topology import ROOT
+from tnexp.models.topology import CHAIN, ROOT
 
 # A chunk of rows has its own random generator, and at most this many branches at a site.
 _BRANCHES = 2**17
@@ -37,8 +37,10 @@ def sample(mixture: Mixture, count: int, rng: np.random.Generator) -> np.ndarray
 def _sample(network: TensorNetwork, count: int, rng: np.random.Generator) -> np.ndarray:
     """Codes as (column, row)."""
     sites, simple = range(len(network.cores)), network.family.nonnegative
-    if network.family.squared and network.topology.is_chain:
-        network = network.with_cores(right_canonical(network.cores))  # then `_probed` adds nothing
+    if network.family.squared:  # in a chain, `_probed` then adds nothing
+        cores, above = network.cores, network.topology.above
+        chain = network.topology.shape == CHAIN
+        network = network.with_cores(right_canonical(cores) if chain else balanced(cores, above)[0])
     found = messages.up(network, network.cores, np.full((len(sites), 1), MISSING), sites)
     draw = (_by_states if simple else _by_vectors)(network, found)
     step = 8192 if simple else max(64, _BRANCHES // max(core[0].size for core in network.cores))
@@ -109,7 +111,11 @@ def _by_vectors(network: TensorNetwork, found: messages.Upward) -> Draw:
             vectors = seen.pop(parent)
             if site in found.later:
                 seen[parent], previous[parent] = vectors, site
-                terms = _probed(family, vectors[:, None] * found.later[site], found.sent[site][0])
+                terms = _probed(
+                    family,
+                    vectors[:, None] * messages.narrow(found.later[site]),
+                    found.sent[site][0],
+                )
                 vectors = pick(terms, len(core), rng.random(out[0].shape), picks[site])
             branches = np.tensordot(vectors, probed[site][:, :, 0], 1)
             seen[site] = pick(branches, core.shape[3], chance[site], picks[site])

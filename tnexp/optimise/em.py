@@ -1,4 +1,4 @@
-"""Expectation-maximisation for non-negative chains. For an HMM this is Baum-Welch.
+"""Expectation-maximisation for non-negative networks. For an HMM this is Baum-Welch.
 
 The expected counts are the cores times the gradient of the data's log value, so the E-step is the
 ordinary backward pass. The cores are kept as P(symbol, right | left), which makes Z = 1.
@@ -12,7 +12,6 @@ import numpy as np
 
 from tnexp.contraction.blas import view
 from tnexp.contraction.jit import inlined, jit
-from tnexp.models.gauge import stochastic
 from tnexp.models.network import TensorNetwork
 from tnexp.optimise.protocols import BUDGET, Fit, Objective, gains
 
@@ -20,90 +19,92 @@ from tnexp.optimise.protocols import BUDGET, Fit, Objective, gains
 _WINDOW = 8
 # A smaller count becomes 0: it cannot change a sum, and would decay into slow subnormal numbers.
 _NEGLIGIBLE = 1e-60
-Blur = Callable[[np.ndarray], np.ndarray]
 
 
-def em(
-    chain: TensorNetwork, objective: Objective, momentum: bool = True,
-    prior: np.ndarray | None = None, blur: Blur = np.asarray,
-) -> Iterator[Fit]:  # fmt: skip
+def em(network: TensorNetwork, objective: Objective, momentum: bool = True) -> Iterator[Fit]:
     """An `Optimiser`.
 
-    `prior` holds pseudo-counts, laid out like the parameters, as shares of the total weight, and
-    `blur` may move counts between labels.
     With `momentum`, each entry moves on by the factor by which it has just changed; a step that
     raises the loss is replaced by the plain one.
     """
-    chain = best = chain.with_cores(stochastic(chain.cores))
-    shapes, hidden, params = chain.layout.shapes, chain.family.factored, chain.params
-    prior = np.zeros(len(params)) if prior is None else prior
+    network = best = network.stochastic()
+    maximise, params = m_step(network), network.params
     plain, lowest, gained = params, math.inf, gains(_WINDOW)
     for step in count():
-        loss, gradient = objective(trial := chain.with_params(params), normalised=True)
+        loss, gradient = objective(trial := network.with_params(params), normalised=True)
         if params is plain or loss <= lowest:
             best, lowest, previous = trial, loss, plain
-            params = plain = normalise_counts(
-                blur(_counts(params, gradient, prior)), shapes, hidden
-            )
+            params = plain = maximise(-gradient * params)
             if momentum:
-                params = normalise_counts(_extrapolated(plain, previous), shapes, hidden)
+                params = maximise(_extrapolated(plain, previous))
         else:
             params = plain
         yield Fit(best, lowest, BUDGET, gained(lowest) if step else math.inf)
 
 
+def m_step(like: TensorNetwork, backoff: float = 0.0) -> Callable[[np.ndarray], np.ndarray]:
+    """A function that turns counts, laid out like the parameters, into parameters, in place.
+
+    P(symbol | left, right) gets `backoff` pseudo-counts from P(symbol | right). An HMM has only
+    those.
+    """
+    shapes = like.layout.shapes.copy()
+    shapes[0, :2] = 1, shapes[0, 0] * shapes[0, 1]  # the first core also weights the root's states
+    # A leaf's hidden state can copy its parent's, so its core is unconstrained.
+    inner = np.isin(np.arange(len(shapes)), like.topology.above) & (shapes[:, 1] > 1)
+    pulls = np.where(inner, math.inf if like.family.factored else backoff, 0.0)
+    return lambda counts: _normalise_all(counts, shapes, pulls)
+
+
 @inlined
-def _normalise(counts: np.ndarray, hidden: bool, emissions: np.ndarray) -> None:
+def _normalise(counts: np.ndarray, pull: float, spare: np.ndarray) -> None:
     """Turn one site's counts (left, symbol, right) into P(symbol, right | left), in place.
 
-    In an HMM that is P(right | left) P(symbol | right). A state never visited becomes uniform.
+    A state never visited becomes uniform.
     """
     left, size, right = counts.shape
-    for k in range(size * right if hidden else 0):
-        emissions[k] = 0.0
+    table, moves = view(spare, 0, (size, right)), view(spare, size * right, (right,))
+    for k in range(size * right + right if pull else 0):
+        spare[k] = 0.0
     rows = view(counts, 0, (left, size * right))
-    for a in range(left):
-        total = 0.0
+    for a in range(left if pull else 0):
         for k in range(size * right):
-            total += rows[a, k]
-            if hidden:
-                emissions[k] += rows[a, k]
-        for k in range(size * right):
-            rows[a, k] = rows[a, k] / total if total > 0.0 else 1.0 / (size * right)
-    table = view(emissions, 0, (size, right))
-    for b in range(right if hidden else 0):
+            spare[k] += rows[a, k]
+    for b in range(right if pull else 0):
         total = 0.0
         for x in range(size):
             total += table[x, b]
         for x in range(size):
             table[x, b] = table[x, b] / total if total > 0.0 else 1.0 / size
-        for a in range(left):
-            transition = 0.0
-            for x in range(size):
-                transition += counts[a, x, b]
-            for x in range(size):
-                counts[a, x, b] = transition * table[x, b]
+    for a in range(left):
+        total = 0.0
+        for k in range(size * right):
+            total += rows[a, k]
+        for k in range(size * right):
+            rows[a, k] = rows[a, k] / total if total > 0.0 else 1.0 / (size * right)
+        for b in range(right if pull else 0):
+            moves[b] = 0.0
+        for x in range(size if pull else 0):
+            for b in range(right):
+                moves[b] += counts[a, x, b]
+        for x in range(size if pull else 0):
+            for b in range(right):
+                own = moves[b] * total / (moves[b] * total + pull)
+                counts[a, x, b] = own * counts[a, x, b] + (1 - own) * moves[b] * table[x, b]
 
 
 @jit
-def normalise_counts(counts: np.ndarray, shapes: np.ndarray, hidden: bool) -> np.ndarray:
-    """Turn counts, laid out like the parameters, into parameters, in place."""
-    emissions = np.empty(len(counts))
+def _normalise_all(counts: np.ndarray, shapes: np.ndarray, pulls: np.ndarray) -> np.ndarray:
+    most = 0
     for k in range(len(counts)):
         counts[k] = counts[k] if counts[k] > _NEGLIGIBLE else 0.0
+    for shape in shapes:
+        most = max(most, (shape[1] + 1) * shape[3])
+    spare = np.empty(most)
     for site in range(len(shapes)):
         core = view(counts, shapes[site, 4], (shapes[site, 0], shapes[site, 1], shapes[site, 3]))
-        # The last hidden state can copy the one before it, so the last core is unconstrained.
-        _normalise(core, hidden and site < len(shapes) - 1, emissions)
-    return counts
-
-
-@jit
-def _counts(params: np.ndarray, gradient: np.ndarray, prior: np.ndarray) -> np.ndarray:
-    """`gradient` is that of the NLL's data term, so it is negative."""
-    counts = np.empty(len(params))
-    for k in range(len(params)):
-        counts[k] = prior[k] - params[k] * gradient[k]
+        _normalise(core, pulls[site], spare)
+    spare[0] = 0.0  # keeps it alive for the views
     return counts
 
 

@@ -11,7 +11,6 @@ from itertools import count, islice
 import numpy as np
 
 from tnexp.contraction.jit import inlined, jit
-from tnexp.models.gauge import schmidt_form
 from tnexp.models.network import TensorNetwork
 from tnexp.optimise.protocols import BUDGET, CONVERGED, STALLED, Fit, Objective, gains
 
@@ -40,15 +39,15 @@ def lbfgs(
         stretch *= _GROWTH
 
 
-def precondition(chain: TensorNetwork) -> tuple[TensorNetwork, np.ndarray]:
-    """Change to the gauge in which the chain's own metric is diagonal, and return its inverse."""
-    cores, spectra = schmidt_form(chain.cores)
-    if chain.family.signed and reduce(np.matmul, (c.sum(axis=(1, 2)) for c in cores)) < 0:
+def precondition(network: TensorNetwork) -> tuple[TensorNetwork, np.ndarray]:
+    """Change to a gauge in which the network's metric is (near) diagonal; return its inverse."""
+    cores, spectra = network.normal_form()
+    if network.family.signed and reduce(np.matmul, (c.sum(axis=(1, 2)) for c in cores)) < 0:
         cores[0] = -cores[0]
-    chain = chain.with_cores(cores)
-    bonds = chain.layout.shapes[:, 0]
+    network = network.with_cores(cores)
+    bonds = network.layout.shapes[:, 0]
     inverse = 1 / (np.concatenate(spectra) + np.repeat(_DAMPING / bonds, bonds))
-    return chain, np.repeat(inverse, np.repeat(chain.layout.lengths // bonds, bonds))
+    return network, np.repeat(inverse, np.repeat(network.layout.lengths // bonds, bonds))
 
 
 def descend(

@@ -1,75 +1,99 @@
-"""Optimisers for many rows. Their step is a round of small batches, worth many full steps."""
+"""Optimisers for many rows. A *round* of small batches is worth many full steps."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, cycle, islice
 
 import numpy as np
 
+from tnexp.contraction.blocks import Contraction
+from tnexp.contraction.jit import jit
 from tnexp.data.rows import Rows
-from tnexp.models.gauge import stochastic
 from tnexp.models.network import TensorNetwork
 from tnexp.optimise.batches import epochs
-from tnexp.optimise.em import Blur, normalise_counts
 from tnexp.optimise.lbfgs import precondition
 from tnexp.optimise.objectives import NLL
-from tnexp.optimise.protocols import Fit
 
-BATCH = 512
-# A round is this many batches at most, so that its length does not grow with the table.
-ROUND = 64
+# A round is one pass, but for these limits: its length does not grow with the table.
+_FEWEST, _MOST = 4, 64
+# Up to this many cells, EM keeps its batches and their patterns from pass to pass.
+KEPT = 5_000_000
+# EM's step has halved after this many batches.
+_HALVED = 100
 
 
-def _rounds(rows: Rows, rng: np.random.Generator) -> Iterator[list[tuple[NLL, float]]]:
-    """Rounds of random batches without end, each batch with its weight relative to the mean."""
-    for picks in epochs(len(rows), BATCH, rng):
-        count = len(picks)
-        for part in np.array_split(np.arange(count), math.ceil(count / ROUND)):
-            batches = [rows.take(np.sort(picks[k])) for k in part]
-            yield [(NLL(batch), batch.total * count / rows.total) for batch in batches]
+def batch_rows(rows: Rows) -> int:
+    """Smaller batches learn more in a pass, and larger ones share more of their work."""
+    return int(np.clip(len(rows) / 12, 64, 512))
+
+
+def round_length(rows: Rows) -> int:
+    return int(np.clip(math.ceil(len(rows) / batch_rows(rows)), _FEWEST, _MOST))
+
+
+def _passes(rows: Rows, rng: np.random.Generator) -> Iterator[Iterator[Rows]]:
+    """Shuffled batches whose weights add up to about 1. A heavy row is dealt out in pieces."""
+    count = math.ceil(len(rows) / batch_rows(rows))
+    pieces = np.clip(np.ceil(rows.weights / (2 * rows.weights.mean())), 1, count).astype(int)
+    places = np.repeat(np.arange(len(rows)), pieces)
+    rows = replace(rows, weights=rows.weights / pieces * (count / rows.total))
+    for picks in epochs(len(places), math.ceil(len(places) / count), rng):
+        yield (rows.take(np.sort(places[batch])) for batch in picks)
 
 
 def online_em(
-    chain: TensorNetwork, objective: NLL, prior: np.ndarray, blur: Blur, rng: np.random.Generator
-) -> Iterator[Fit]:
+    network: TensorNetwork, rows: Rows, maximise: Callable[[np.ndarray], np.ndarray],
+    prior: np.ndarray, gaps: Sequence[int], rng: np.random.Generator,
+) -> Iterator[TensorNetwork]:  # fmt: skip
     """Stepwise EM (Liang and Klein, 2009): the M-step uses a running mean of the batches' counts.
 
     The mean forgets quickly, which keeps the fit moving but noisy. So the fit yielded after each
-    round comes from the counts of that whole round.
+    of the `gaps`, in rounds, comes from the counts of that whole gap.
     """
-    yield Fit(chain := chain.with_cores(stochastic(chain.cores)))
-    shapes, hidden, params = chain.layout.shapes, chain.family.factored, chain.params
-    running = params / chain.rank
-    for batches in _rounds(objective.rows, rng):
-        rate, total = min(0.5, 6 / len(batches) + 0.2), np.zeros(len(params))
-        for batch, weight in batches:
-            counts = batch(chain.with_params(params), normalised=True)[1]
-            counts *= params
-            counts *= -weight
-            total += counts
-            running *= 1 - rate
-            running += rate * counts
-            params = normalise_counts(blur(running + prior), shapes, hidden)
-        yield Fit(
-            chain.with_params(normalise_counts(blur(total / len(batches) + prior), shapes, hidden))
-        )
+    passes, kept, step = _passes(rows, rng), rows.codes.size <= KEPT, 0
+    some = next(passes) if kept else chain.from_iterable(passes)
+    found = ((Contraction(network.layout, b.codes, shared=False), b.weights) for b in some)
+    batches, params = cycle(found) if kept else found, network.stochastic().params
+    running, gradient = np.zeros((2, len(params)))
+    for gap in gaps:
+        total, length = np.zeros(len(params)), gap * round_length(rows)
+        for batch, weights in islice(batches, length):
+            batch(params, weights, gradient)
+            _count(params, gradient, prior, _HALVED / (_HALVED + step), running, total)
+            params, step = maximise(params), step + 1
+        yield network.with_params(maximise(total / length + prior))
+
+
+@jit
+def _count(
+    params: np.ndarray, gradient: np.ndarray, prior: np.ndarray, rate: float,
+    running: np.ndarray, total: np.ndarray,
+) -> None:  # fmt: skip
+    """Add a batch's counts to both sums, clear `gradient`, and put the next counts in `params`."""
+    for k in range(len(params)):
+        count, gradient[k] = params[k] * gradient[k], 0.0
+        total[k] += count
+        running[k] += rate * (count - running[k])
+        params[k] = running[k] + prior[k]
 
 
 def momentum_descent(
-    chain: TensorNetwork, objective: NLL, rng: np.random.Generator
-) -> Iterator[Fit]:
-    """Gradient steps of a fixed length in the chain's own metric, which shrinks round by round.
+    network: TensorNetwork, rows: Rows, gaps: Sequence[int], rng: np.random.Generator
+) -> Iterator[TensorNetwork]:
+    """Gradient steps of a fixed length in the network's own metric, which shrinks as they go on.
 
     The fixed length tames the rare row with an amplitude near 0, and so a huge gradient.
     """
-    yield Fit(chain)
-    for number, batches in enumerate(_rounds(objective.rows, rng)):
-        length = 0.03 * math.sqrt(len(chain.shapes)) / (1 + number * len(batches) / 60)
-        for first in range(0, len(batches), 16):
-            chain, scaling = precondition(chain)
-            velocity = np.zeros(len(scaling))
-            for batch, _ in batches[first : first + 16]:
-                gradient = batch(chain)[1]
-                direction = scaling * gradient
-                velocity = 0.6 * velocity + direction / math.sqrt(direction @ gradient + 1e-300)
-                chain = chain.with_params(chain.params - 0.5 * length * velocity)
-        yield Fit(chain)
+    batches, step = chain.from_iterable(_passes(rows, rng)), 0
+    for gap in gaps:
+        for batch in islice(batches, gap * round_length(rows)):
+            if step % 16 == 0:
+                network, scaling = precondition(network)
+                velocity = np.zeros(len(scaling))
+            gradient = NLL(batch)(network)[1]
+            direction = scaling * gradient
+            velocity = 0.6 * velocity + direction / math.sqrt(direction @ gradient + 1e-300)
+            length, step = 0.015 * math.sqrt(len(network.layout.shapes)) / (1 + step / 60), step + 1
+            network = network.with_params(network.params - length * velocity)
+        yield network

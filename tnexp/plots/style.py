@@ -34,6 +34,13 @@ LEVELS = {
     "independent": ("Independent columns", "0.55", ":"),
     "chow_liu": ("Chow-Liu tree", "0.35", "-."),
     "bayesnet": ("Bayesian network", "black", "--"),
+    "mixture": ("Default mixture", "#00a0a8", "-"),
+}
+# How a line shows its topology.
+_SHAPES: dict[str, dict[str, Any]] = {
+    "chain": {},
+    "tree": {"linestyle": "--", "markerfacecolor": "white"},
+    "star": {"linestyle": ":", "marker": "*", "markersize": 6},
 }
 LOWEST_KL = 1e-17
 _DASHES = ["-", "--", ":", "-."]
@@ -120,7 +127,7 @@ def draw_bonds(axes: Axes, rows: pd.DataFrame) -> None:
 
 
 def curves(frame: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, dict[str, Any]]]:
-    """The rows of each chain model and purification size, with the style of their line."""
+    """The rows of each family and purification size, with the style of their line."""
     sizes = sorted(frame["purification"].dropna().unique())
     for k, name in enumerate(dict.fromkeys([*SERIES, *FAMILIES])):
         label, colour, marker = SERIES.get(name, (literal(name), f"C{k}", "X"))
@@ -139,9 +146,15 @@ def draw_models(axes: Axes, frame: pd.DataFrame, value: str) -> None:
             heuristic = frame.loc[level.index, "status"].str.contains("heuristic").any()
             label += " (heuristic)" * bool(heuristic)
             axes.axhline(level.mean(), label=label, color=colour, linestyle=dashes)
-    for rows, style in curves(frame):
-        means = rows.groupby("rank")[value].mean()
-        axes.plot(means.index.to_numpy(int), means.to_numpy(), **style)
+    found = list(frame.groupby("topology", sort=False)) if "topology" in frame else []
+    for shape, of_shape in found or [("chain", frame)]:
+        for rows, style in curves(of_shape):
+            means, label = rows.groupby("rank")[value].mean(), style.pop("label")
+            axes.plot([], [], **style, label=label)
+            axes.plot(means.index.to_numpy(int), means.to_numpy(), **style | _SHAPES[shape])
+    for shape, _ in found:
+        style = {"marker": "o", "color": "0.3", "label": f"on a {shape}"}
+        axes.plot([], [], **style | _SHAPES[shape])
     axes.set_xlabel("Rank")
 
 

@@ -17,7 +17,9 @@ from tnexp.files import PACKAGE
 # All of the package's code is in every cell's key, but for these, which only show, judge or carry
 # numbers. So a new file counts until it is named here.
 PRESENTATION = (
+    "api/description.py",
     "cli/*.py",
+    "progress.py",
     "plots/*.py",
     "experiments/*/plot.py",
     "experiments/*/checks.py",

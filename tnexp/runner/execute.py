@@ -11,6 +11,7 @@ from typing import Any
 from tqdm import tqdm
 
 from tnexp.errors import RunError
+from tnexp.progress import progress_bar
 from tnexp.runner.cells import Cell, numerics, with_ancestors
 from tnexp.runner.store import Store
 from tnexp.runner.tasks import Failure, Job, run_jobs
@@ -52,15 +53,7 @@ def execute(
     )
     if state.pending:
         workers.prepare(warm_up)
-        with tqdm(
-            total=sum(map(_ticks, state.pending)),
-            desc=title,
-            bar_format="{desc}: {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left",
-            mininterval=0.3 if sys.stderr.isatty() else 20,
-            maxinterval=60,
-            miniters=0,
-            smoothing=0,
-        ) as bar:
+        with progress_bar(title, sum(map(_ticks, state.pending))) as bar:
             _walk(state, store, workers, bar)
     return state
 

@@ -43,7 +43,7 @@ class Compression(Ladder):
     def _models(self, shape: str) -> list[Spec]:
         """Ranks stop below the one at which every model is exact."""
         full = math.isqrt(math.prod(SHAPES[shape]))
-        return self.chain_models(rank for rank in self.ranks if rank < full)
+        return self.specs(rank for rank in self.ranks if rank < full)
 
     def grid(self) -> list[Labels]:
         labels = {shape: list(map(model_labels, self._models(shape))) for shape in self.shapes}

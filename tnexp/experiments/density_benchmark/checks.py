@@ -8,23 +8,32 @@ from tnexp.runner.results import Result
 
 # On these two, the published MPS values are close to the best of any model, and 0.2% is allowed.
 _SLACK = {"nltcs": 0.002, "dna": 0.002}
-# Published records move by a per cent or two. A gain of this share would be a fault or a leak.
-_TOO_GOOD = 0.1
+# Published records move by a per cent or two. A gap of this share would be a fault, or a leak.
+_INCREDIBLE = 0.1
 
 
 def beside_published(frame: pd.DataFrame) -> pd.DataFrame:
-    """The rows, with the lowest published NLL of an `mps`, and of any `tractable` model."""
+    """The rows, with the `best` published NLL, that of an `hclt`, and the lowest of an `mps`."""
     lowest = numbers("published_debd").pivot_table("nll", "dataset", "kind", aggfunc="min")
     return frame.join(lowest, on="dataset")
 
 
 def check(result: Result, findings: Findings) -> None:
     chosen = result.frame.sort_values("valid_nll").drop_duplicates("dataset").sort_index()
-    for row in beside_published(chosen).dropna(subset="mps").itertuples():
-        gap = row.test_nll / row.tractable - 1
+    known = beside_published(chosen).dropna(subset="best")
+    for row in known.itertuples():
+        gap, listed = row.test_nll / row.best - 1, pd.notna(row.mps)
+        most = (
+            row.mps * (1 + _SLACK.get(row.dataset, 0)) if listed else row.best * (1 + _INCREDIBLE)
+        )
         findings.judge(
-            gap > -_TOO_GOOD and row.test_nll <= row.mps * (1 + _SLACK.get(row.dataset, 0)),
-            f"{row.dataset}: {row.test_nll:.3f}, which is {row.test_nll / row.mps - 1:+.1%} from "
-            f"the lowest published value that we list for an MPS, and {gap:+.1%} from that for any "
-            "tractable model",
+            gap > -_INCREDIBLE and row.test_nll <= most,
+            f"{row.dataset}: {row.test_nll:.3f}, which is {gap:+.2%} from the best published value"
+            + f", and {row.test_nll / row.mps - 1:+.1%} from that for an MPS" * listed,
+        )
+    if len(known):
+        findings.notes.append(
+            f"{(known['test_nll'] <= known['best']).sum()} of {len(known)} are at or below the "
+            f"best published value; the means are {known['test_nll'].mean():.3f} and "
+            f"{known['best'].mean():.3f}"
         )

@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from tnexp.data.rows import Rows
 from tnexp.experiments.base import Experiment, Labels, Plan
 from tnexp.experiments.density_benchmark import checks
 from tnexp.experiments.holdout.work import Split, select_and_fit
+from tnexp.fitting.policy import validated_seconds
 from tnexp.fitting.settings import FitOptions
 from tnexp.models.families import TABLE_FAMILIES
 from tnexp.runner.cells import Cell
@@ -26,6 +27,7 @@ class DensityBenchmark(Experiment):
     datasets: Names
     models: Annotated[Names, one_of("model", TABLE_FAMILIES)] | None = None
     ranks: Sizes | None = None
+    topology: Literal["chain", "tree", "star"] | None = None
     effort: Annotated[float, Field(gt=0)] = 1.0
 
     def _choices(self) -> list[Labels]:
@@ -49,15 +51,20 @@ class DensityBenchmark(Experiment):
             for measure, rows in split.by_measure().items():
                 plan.allow_held_out(name, measure, rows)
             for choice in self._choices():
-                options = FitOptions(**choice, effort=self.effort)
+                options = FitOptions(**choice, effort=self.effort, topology=self.topology)
                 place = "/".join(map(str, [name, *choice.values()]))
-                work = partial(select_and_fit, split, options)
-                plan.cells.append(Cell(place, work, [digest, self.effort], self.seed))
+                work = partial(select_and_fit, split, options, True)
+                cost = validated_seconds(split.train, self.effort)
+                plan.cells.append(
+                    Cell(place, work, [digest, self.effort, self.topology], self.seed, cost=cost)
+                )
         return plan
 
     def summary(self, frame: pd.DataFrame) -> pd.DataFrame:
-        names = {"test_nll": "test NLL", "mps": "lowest listed MPS", "tractable": "lowest listed"}
-        table = checks.beside_published(frame).set_index("dataset")[["model", "rank", *names]]
+        names = {"test_nll": "test NLL", "best": "best published"}
+        table = checks.beside_published(frame).set_index("dataset")[
+            ["model", "members", "rank", *names]
+        ]
         return table.rename(columns=names).rename_axis(index=None)
 
 

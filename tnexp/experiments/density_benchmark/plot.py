@@ -1,30 +1,36 @@
 """Test NLL on the density-estimation benchmarks, beside published values."""
 
+import numpy as np
 from matplotlib.figure import Figure
 
-from tnexp.experiments.published import numbers
-from tnexp.plots.style import literal, panels
+from tnexp.experiments.density_benchmark.checks import beside_published
+from tnexp.plots.style import legend, literal
 from tnexp.runner.results import Result
 
-_COLOURS = {"ours": "#d62728", "mps": "#f59a1b", "tractable": "0.35"}
+_SERIES = {
+    "test_nll": ("tnexp", "#d62728", "o"),
+    "hclt": ("Hidden Chow-Liu tree, published", "0.35", "x"),
+    "mps": ("Best published MPS", "#f59a1b", "s"),
+}
 
 
 def figures(result: Result) -> dict[str, Figure]:
-    frame, published = result.frame, numbers("published_debd")
-    groups = list(frame.groupby("dataset", sort=False))
-    figure, grid = panels([literal(name) for name, _ in groups], size=(4.4, 2.7))
-    for (name, rows), axes in zip(groups, grid, strict=True):
-        points = [
-            (r.test_nll, f"tnexp: {r.model}, rank {r.rank}", "ours") for r in rows.itertuples()
-        ]
-        points += [
-            (r.nll, r.model, r.kind) for r in published[published["dataset"] == name].itertuples()
-        ]
-        values, labels, kinds = zip(*sorted(points, reverse=True), strict=True)
-        axes.scatter(values, range(len(values)), color=[_COLOURS[kind] for kind in kinds], zorder=3)
-        axes.set_yticks(range(len(values)), labels, size=8)
-        for label, kind in zip(axes.get_yticklabels(), kinds, strict=True):
-            label.set_fontweight("bold" if kind == "ours" else "normal")
-        axes.locator_params("x", integer=False, nbins=4)
-        axes.set_xlabel("Test NLL (nats per row)")
+    """Each set's distance from its best published value, on a scale that is linear near 0."""
+    frame = beside_published(result.frame)
+    figure, places = Figure(figsize=(8, 1.7 + 0.25 * len(frame))), np.arange(len(frame))
+    axes = figure.add_subplot()
+    axes.axvline(0, color="black", linewidth=0.8)
+    for name, (label, colour, marker) in _SERIES.items():
+        gaps = 100 * (frame[name] / frame["best"] - 1)
+        axes.plot(gaps, places, marker, color=colour, label=label, zorder=3 + (name == "test_nll"))
+    several = frame["dataset"].duplicated().any()
+    labels = [
+        f"{literal(row.dataset)}{f', {row.model}/{row.rank}' * bool(several)}: {row.test_nll:.3f}"
+        for row in frame.itertuples()
+    ]
+    axes.set_yticks(places, labels)
+    axes.set_xscale("symlog", linthresh=2, linscale=1.5)
+    axes.set_xticks(ticks := [-10, -5, -2, -1, 0, 1, 2, 5, 10, 20, 50], list(map(str, ticks)))
+    axes.set(ylim=(len(frame) - 0.5, -0.5), xlabel="Test NLL above the best published value (%)")
+    legend(figure)
     return {"": figure}

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from tnexp.data.registry import load_dataset
-from tnexp.experiments.checks import Findings
+from tnexp.experiments.checks import Findings, shapes
 from tnexp.experiments.likelihood.checks import papers_tables
 from tnexp.runner.results import Result
 
@@ -12,9 +12,11 @@ _ERRORS = 4
 
 
 def chosen_by_validation(frame: pd.DataFrame) -> pd.DataFrame:
-    """For each table, split and model, the row of the rank that validates best."""
+    """For each table, split, model and topology, the row of the rank that validates best."""
     ranked = frame.sort_values("valid_nll", kind="stable")
-    return ranked.drop_duplicates(["dataset", "split", "model"]).sort_index()
+    return ranked.drop_duplicates(
+        ["dataset", "split", "model", *{"topology"} & set(frame)]
+    ).sort_index()
 
 
 def check(result: Result, findings: Findings) -> None:
@@ -23,7 +25,8 @@ def check(result: Result, findings: Findings) -> None:
     passed = []
     for name in tables:
         independent = load_dataset(name).rows.independent_nll
-        for model, rows in chosen[chosen["dataset"] == name].groupby("model", sort=False):
+        own = chosen[chosen["dataset"] == name]
+        for (model, _), rows in own.groupby(["model", shapes(own)], sort=False):
             train, test = rows["nll"].mean(), rows["test_nll"].mean()
             margin = _ERRORS * rows["test_se"].mean() / len(rows) ** 0.5
             passed.append(train - margin <= test <= independent + margin)

@@ -12,19 +12,23 @@ from tnexp.api import model_file
 from tnexp.api.fit import fitted_to
 from tnexp.api.labelled import Labelled, LabelledMixture
 from tnexp.contraction.threads import serial_blas
+from tnexp.data.rows import standard_error
 from tnexp.data.splits import observations
 from tnexp.data.table import Table
 from tnexp.errors import InputError
+from tnexp.experiments.checks import shapes
 from tnexp.experiments.holdout.checks import chosen_by_validation
 from tnexp.experiments.holdout.experiment import Holdout
-from tnexp.experiments.holdout.work import standard_error
+from tnexp.experiments.on_tables import MIXTURE
 from tnexp.experiments.stages import result_path
 from tnexp.fitting.policy import REFIT_SECONDS
 from tnexp.fitting.smoothed import Recipe
 from tnexp.fitting.spec import Spec
-from tnexp.fitting.validated import refit
+from tnexp.fitting.teams import Teams
+from tnexp.fitting.validated import Order, refit, restarts
 from tnexp.models.bayesnet import GRAPHS
 from tnexp.models.families import TABLE_FAMILIES
+from tnexp.models.topology import CHAIN, STAR, TREE
 from tnexp.runner.cells import digest
 from tnexp.runner.config import validated
 from tnexp.runner.results import read_result
@@ -41,15 +45,18 @@ def result_name(path: Path, out: Path) -> str:
 
 
 def experiment_for(
-    path: Path, models: Sequence[str], ranks: str, purification: str, seed: int
+    path: Path, models: Sequence[str], ranks: str, purification: str, shape: str | None, seed: int
 ) -> Holdout:
-    """The three networks take part unless `models` picks among them."""
+    """The three Bayesian networks take part unless `models` picks among them."""
+    everything = not (models or shape)
     networks = [] if set(models) & set(GRAPHS) else GRAPHS
     settings = {
         "kind": "holdout",
         "description": str(path.resolve()),
         "datasets": [str(path)],
-        "models": [*(models or TABLE_FAMILIES), *networks],
+        "models": [*(models or TABLE_FAMILIES), *networks, *[MIXTURE] * everything],
+        "topology": [CHAIN, TREE] if everything else [shape or CHAIN],
+        "latent_classes": everything,
         "ranks": ranks,
         "purification": purification,
         "seed": seed,
@@ -68,12 +75,16 @@ def ranking(experiment: Holdout, table: Table, frame: pd.DataFrame, out: Path) -
     models = [model_file.load(out / name, Labelled) for name in rows["model_file"]]
     logs = [model.density.log_prob(test.codes) for model in models]
     gaps = [
-        f"{test.nll(each - logs[0]):.3f} ± {standard_error(each - logs[0], test):.3f}"
+        f"{test.nll(each - logs[0]):.3f} ± {standard_error(each - logs[0], test.weights):.3f}"
         for each in logs
     ]
+    classes = (rows["model"] == "hmm") & (shapes(rows) == STAR)
     return pd.DataFrame(
         {
-            "model": rows["model"],
+            "model": rows["model"]
+            .replace(MIXTURE, "mixture (fit's default)")
+            .mask(classes, "hmm (latent classes)"),
+            **({"topology": rows["topology"].fillna("-")} if "topology" in rows else {}),
             "rank": rows["rank"].astype("string").fillna("-"),
             "parameters": rows["n_params"],
             "training NLL": rows["nll"],
@@ -87,19 +98,22 @@ def ranking(experiment: Holdout, table: Table, frame: pd.DataFrame, out: Path) -
     ).set_axis(pd.RangeIndex(1, len(rows) + 1))
 
 
-def best_chain(table: Table, frame: pd.DataFrame, out: Path, seed: int) -> LabelledMixture | None:
-    """The chain model that validates best, fitted again to all rows."""
-    chains = frame[~frame["model"].isin(GRAPHS)]
-    if chains.empty:
+def best_network(
+    table: Table, frame: pd.DataFrame, shape: str, out: Path, seed: int
+) -> LabelledMixture | None:
+    """The network of that shape that validates best, fitted again to all rows."""
+    networks = frame[frame["rank"].notna() & (shapes(frame) == shape)]
+    if networks.empty:
         return None
-    row = chains.loc[chains["valid_nll"].idxmin()]
+    row = networks.loc[networks["valid_nll"].idxmin()]
     fitted = model_file.load(out / row["model_file"], LabelledMixture)
-    how, rng = fitted.training, np.random.default_rng(seed)
-    rows, topology = observations(table.rows), fitted.density.members[0].topology
+    how, topology = fitted.training, fitted.density.members[0].topology.visible
     recipe = Recipe(Spec.of_row(row), topology, how["smoothing"], how["start"], how["blur"])
+    data = Teams(observations(table.rows), rng := np.random.default_rng(seed))
     with serial_blas():
+        starts = restarts(recipe, data, how["checkpoint"], REFIT_SECONDS)
+        best = refit([Order(recipe, how["checkpoint"], 1.0, 0, starts)], data, rng)
         return fitted_to(
-            table, refit(recipe, how["checkpoint"], rows, REFIT_SECONDS, False, rng), plain=False,
-            seed=seed, smoothing=recipe.smoothing, valid_nll=float(row["valid_nll"]),
-            status=row["status"],
+            table, best, plain=False, seed=seed, smoothing=recipe.smoothing,
+            valid_nll=float(row["valid_nll"]), status=row["status"],
         )  # fmt: skip

@@ -11,12 +11,20 @@ from tnexp.data.table import Table
 from tnexp.errors import InputError
 from tnexp.experiments.base import Labels, Plan
 from tnexp.experiments.holdout import checks
-from tnexp.experiments.holdout.work import Split, list_chains, tune_chain, tune_graph
-from tnexp.experiments.ladder import Ranked
-from tnexp.experiments.on_tables import OnTables
-from tnexp.fitting.policy import TUNING_SECONDS, require_room, step_cost
+from tnexp.experiments.holdout.work import (
+    Split,
+    list_chains,
+    select_and_fit,
+    tune_graph,
+    tune_network,
+)
+from tnexp.experiments.on_tables import MIXTURE, OnTables, by_table_and_model
+from tnexp.fitting.policy import require_room, step_cost, tuning_seconds, validated_seconds
+from tnexp.fitting.settings import FitOptions
+from tnexp.fitting.spec import Spec
 from tnexp.models.bayesnet import GRAPHS
 from tnexp.models.families import TABLE_FAMILIES
+from tnexp.models.topology import CHAIN, STAR
 from tnexp.runner.cells import Cell, generator
 from tnexp.runner.config import Indices, Names, one_of
 
@@ -24,11 +32,16 @@ SHARES = (0.64, 0.16, 0.2)  # training, validation, test
 FEWEST_ROWS = 10
 
 
-class Holdout(OnTables, Ranked):
-    models: Annotated[Names, one_of("model", [*TABLE_FAMILIES, *GRAPHS])]
+class Holdout(OnTables):
+    models: Annotated[Names, one_of("model", [*TABLE_FAMILIES, *GRAPHS, MIXTURE])]
+    latent_classes: bool = False
     splits: Indices = [0]
     split_seed: Annotated[int, Field(ge=0)] = 0
     effort: Annotated[float, Field(gt=0)] = 1.0
+
+    def networks(self) -> list[tuple[str, Spec]]:
+        stars = [(STAR, Spec("hmm", rank)) for rank in self.ranks if self.latent_classes]
+        return list(dict.fromkeys([*super().networks(), *stars]))
 
     def table_grid(self) -> list[Labels]:
         return [{"split": split, **labels} for split in self.splits for labels in self.model_grid()]
@@ -44,8 +57,8 @@ class Holdout(OnTables, Ranked):
         return Split(train, valid, test, table.codebook)
 
     def add_table(self, plan: Plan, name: str, table: Table) -> None:
-        models, budget = self.chain_models(self.ranks), TUNING_SECONDS * self.effort
-        require_room(models, table.rows)
+        budget = self.effort * tuning_seconds(table.rows)
+        require_room([spec for _, spec in self.networks()], table.rows)
         for number in self.splits:
             split, place = self.split(table, number), f"{name}/split {number}"
             for measure, rows in split.by_measure().items():
@@ -53,18 +66,30 @@ class Holdout(OnTables, Ranked):
             identity = [plan.data[name], self.split_seed, SHARES]
             cell = partial(Cell, identity=identity, seed=self.seed)
             orders = cell(f"{place}/orders", partial(list_chains, split), cost=0.01)
-            for model in models:
-                work = partial(tune_chain, split, model, budget)
-                cost = 400 * step_cost(model, split.train)
+            for shape, spec in self.networks():
+                work, ordered = partial(tune_network, split, shape, spec, budget), shape == CHAIN
+                cell_name = place + f"/{shape}" * (not ordered) + f"/{spec}"
+                cost = min(budget, 400 * (step := step_cost(spec, split.train))) + 40 * step
                 plan.cells.append(
-                    Cell(f"{place}/{model}", work, budget, self.seed, [orders], cost=cost)
+                    cell(
+                        cell_name,
+                        work,
+                        identity=[identity, budget],
+                        parents=[orders] * ordered,
+                        cost=cost,
+                    )
                 )
-            for network in (network for network in GRAPHS if network in self.models):
+            for model in self.unranked():
+                work, cost = partial(tune_graph, split, model), 0.3
+                if model == MIXTURE:
+                    options = FitOptions(effort=self.effort)
+                    work = partial(select_and_fit, split, options, False)
+                    cost = validated_seconds(split.train, self.effort)
                 plan.cells.append(
-                    cell(f"{place}/{network}", partial(tune_graph, split, network), cost=0.3)
+                    cell(f"{place}/{model}", work, identity=[identity, self.effort], cost=cost)
                 )
 
     def summary(self, frame: pd.DataFrame) -> pd.DataFrame:
         chosen = checks.chosen_by_validation(frame)
-        table = chosen.pivot_table("test_nll", "dataset", "model", sort=False)
-        return table.rename_axis(index=None, columns="test NLL at the rank that validates best")
+        table = by_table_and_model(chosen, "test_nll", "mean")
+        return table.rename_axis(columns="test NLL at the rank that validates best")

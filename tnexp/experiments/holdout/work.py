@@ -9,15 +9,18 @@ import numpy as np
 from tnexp.api import model_file
 from tnexp.api.labelled import Labelled, LabelledBayesNet, LabelledMixture
 from tnexp.data.codebook import Codebook
-from tnexp.data.rows import Rows
-from tnexp.fitting.selection import Fold, Tuner
+from tnexp.data.rows import Rows, standard_error
+from tnexp.fitting.choices import topologies
+from tnexp.fitting.selection import Fold, Study, Tuner
 from tnexp.fitting.settings import FitOptions
-from tnexp.fitting.smoothed import STARTS, Recipe
+from tnexp.fitting.smoothed import Recipe
 from tnexp.fitting.spec import Spec
+from tnexp.fitting.starts import STARTS
+from tnexp.fitting.teams import Teams
 from tnexp.fitting.validated import fit_validated
 from tnexp.models.bayesnet import BayesNet
 from tnexp.models.mixture import Mixture
-from tnexp.models.topology import Topology
+from tnexp.models.topology import STAR, Topology
 from tnexp.runner.cells import Outcome
 from tnexp.structure.dependence import chow_liu
 from tnexp.structure.graphs import best_graph
@@ -36,20 +39,15 @@ class Split(NamedTuple):
         return {"nll": self.train, "valid_nll": self.valid, "test_nll": self.test}
 
 
-def standard_error(values: np.ndarray, rows: Rows) -> float:
-    """Of the weighted mean of one value for each row."""
-    variance = np.average(
-        (values - np.average(values, weights=rows.weights)) ** 2, weights=rows.weights
-    )
-    return float(np.sqrt(variance / max(rows.total - 1, 1)))
-
-
 def scored(split: Split, model: Labelled, /, **facts: Any) -> Outcome:
     """The model file, and every NLL as recomputed from it."""
     density = model_file.load(saved := model_file.dump(model), type(model)).density
     logs = {measure: density.log_prob(rows.codes) for measure, rows in split.by_measure().items()}
     row = {measure: rows.nll(logs[measure]) for measure, rows in split.by_measure().items()}
-    row |= {"test_se": standard_error(logs["test_nll"], split.test), "n_params": density.n_params}
+    row |= {
+        "test_se": standard_error(logs["test_nll"], split.test.weights),
+        "n_params": density.n_params,
+    }
     if isinstance(model, LabelledMixture):
         row["reordered"] = model.order != sorted(model.order)
     return Outcome(row | facts, saved)
@@ -61,41 +59,52 @@ def list_chains(split: Split, _parents: Sequence[bytes], rng: np.random.Generato
     return Outcome({}, json.dumps(orders).encode(), is_model=False)
 
 
-def tune_chain(
-    split: Split, spec: Spec, budget: float, parents: Sequence[bytes], rng: np.random.Generator
-) -> Outcome:
-    """Every model tries every order, whatever that costs; `budget` is for its other choices."""
-    chains = list(map(Topology.path, json.loads(parents[0])))
-    fold, seed = Fold(split.train, split.valid), int(rng.integers(2**63))
-    tuner = Tuner(Recipe(spec, chains[0]), [fold], np.inf, False, seed)
-    tuner.among("topology", chains)
-    tuner.left = budget - tuner.best.cost
-    if spec.family.nonnegative:
+def tune_network(
+    split: Split, shape: str, spec: Spec, budget: float, parents: Sequence[bytes],
+    rng: np.random.Generator,
+) -> Outcome:  # fmt: skip
+    """Every chain tries every order: at its own rank if the `budget` allows, and else at rank 2."""
+    fold = Fold(Teams(split.train, rng), split.valid)
+    first, *others = (
+        map(Topology.path, json.loads(parents[0]))
+        if parents
+        else topologies(shape, fold.train.rows, rng)
+    )
+    study, recipe = Study([fold], int(rng.integers(2**63))), Recipe(spec, first)
+    if others:
+        cheap = study.cost(recipe, 4) * (1 + len(others)) <= budget
+        tuner = Tuner(
+            study, recipe if cheap else Recipe(spec._replace(rank=min(2, spec.rank)), first)
+        )
+        tuner.among("topology", others)
+        recipe = tuner.best.recipe._replace(spec=spec)
+    study.left = budget
+    tuner = Tuner(study, recipe)
+    if spec.family.nonnegative and shape != STAR:
         tuner.among("start", STARTS)
     tuner.blur()
     tuner.smoothing()
-    recipe, _, checkpoint, network, _, status = tuner.best
-    facts = {
-        "smoothing": recipe.smoothing,
-        "start": recipe.start,
-        "blur": recipe.blur,
-        "checkpoint": checkpoint,
-    }
-    model = LabelledMixture(Mixture.of(network), split.codebook, facts)
+    recipe, _, _, checkpoint, network, status = tuner.best
+    facts = {"smoothing": recipe.smoothing, "start": recipe.start, "blur": recipe.blur}
+    model = LabelledMixture(Mixture.of(network), split.codebook, facts | {"checkpoint": checkpoint})
     return scored(split, model, status=status, smoothing=recipe.smoothing)
 
 
 def select_and_fit(
-    split: Split, options: FitOptions, _parents: Sequence[bytes], rng: np.random.Generator
-) -> Outcome:
-    """What `tnexp fit` does, with the split's validation rows, fitted to its training rows."""
-    mixture, facts = fit_validated(split.train, [Fold(split.train, split.valid)], options, rng)
-    family, size = mixture.members[0].family, mixture.members[0].purification
-    return scored(
-        split, LabelledMixture(mixture, split.codebook, facts), model=family.name,
-        rank=mixture.rank, members=len(mixture.members), status=facts["status"],
-        purification=size if family.purified else None,
-    )  # fmt: skip
+    split: Split, options: FitOptions, told: bool, _parents: Sequence[bytes],
+    rng: np.random.Generator,
+) -> Outcome:  # fmt: skip
+    """What `tnexp fit` does, with the split's validation rows, fitted to its training rows.
+
+    If the choice is to be `told`, the row gets the first member's family and topology.
+    """
+    train = Teams(split.train, rng)
+    mixture, facts = fit_validated(train, [Fold(train, split.valid)], options, rng)
+    first, row = mixture.members[0], {"members": len(mixture.members), "status": facts["status"]}
+    if told:
+        row |= {"model": first.family.name, "rank": mixture.rank, "topology": first.topology.shape}
+        row["purification"] = first.purification if first.family.purified else None
+    return scored(split, LabelledMixture(mixture, split.codebook, facts), **row)
 
 
 def tune_graph(

@@ -5,10 +5,17 @@ from functools import cache
 import pandas as pd
 
 from tnexp.data.registry import TABLES, load_dataset
-from tnexp.experiments.checks import Findings, at_papers_purification, cell_name, order_faults
+from tnexp.experiments.checks import (
+    Findings,
+    at_papers_purification,
+    cell_name,
+    order_faults,
+    shapes,
+)
 from tnexp.experiments.on_tables import table_hash
 from tnexp.experiments.published import numbers
 from tnexp.experiments.reference import Reference
+from tnexp.models.topology import CHAIN
 from tnexp.runner.results import Result
 
 KEYS = ["dataset", "model", "rank"]
@@ -31,7 +38,8 @@ def check(result: Result, findings: Findings) -> None:
             apart <= _ENGINES_AGREE, f"the two engines are at most {apart:.1e} nats apart"
         )
     elif settings["trainer"] == "search":
-        findings.faults += order_faults(frame, ["dataset"], "nll")
+        findings.faults += order_faults(frame, ["dataset", *{"topology"} & set(frame)], "nll")
+        findings.notes += _by_topology(frame)
     if expect:
         edited = (set(frame["dataset"]) & set(TABLES)) - set(papers_tables(result))
         findings.faults += [f"{name}: not the paper's table" for name in sorted(edited)]
@@ -59,13 +67,23 @@ def _original_hash(name: str) -> str:
 def paper_rows(result: Result) -> pd.DataFrame:
     """The rows that the paper has too, with its value in `paper` and its `uncertainty`."""
     frame = at_papers_purification(result.frame).astype({"rank": "Int64"})
-    frame = frame[frame["dataset"].isin(papers_tables(result))]
+    frame = frame[frame["dataset"].isin(papers_tables(result)) & (shapes(frame) == CHAIN)]
     return frame.merge(numbers("paper_fig4").rename(columns={"nll": "paper"}), on=KEYS)
 
 
 def values(result: Result) -> pd.DataFrame:
     """What the reference records."""
     return paper_rows(result).rename(columns={"nll": "value"})
+
+
+def _by_topology(frame: pd.DataFrame) -> list[str]:
+    """The families in the order of their mean NLL above rank 1, if there is more than chains."""
+    searched, lines = frame[frame["rank"] > 1], []
+    for shape, rows in searched.groupby("topology", sort=False) if "topology" in frame else ():
+        means = rows.groupby("model")["nll"].mean().sort_values()
+        order = ", ".join(f"{name} {mean:.3f}" for name, mean in means.items())
+        lines.append(f"mean NLL above rank 1, on a {shape}: {order}")
+    return lines
 
 
 def _networks(rows: pd.DataFrame, findings: Findings) -> None:

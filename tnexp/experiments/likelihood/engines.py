@@ -10,7 +10,7 @@ import numpy as np
 from tnexp.api.labelled import LabelledBayesNet
 from tnexp.data.table import Table
 from tnexp.experiments.likelihood import pomegranate
-from tnexp.experiments.likelihood.work import chain_outcome, outcome
+from tnexp.experiments.likelihood.work import fit_outcome, outcome
 from tnexp.fitting import moves
 from tnexp.fitting.spec import Spec
 from tnexp.models.bayesnet import BayesNet
@@ -46,7 +46,7 @@ def hmm_by_both(
     pomegranate.start()
     theirs, seconds = _timed(lambda: next(islice(their_steps, steps - 1, None)))
     ours, our_seconds = _timed(lambda: next(islice(em(start, NLL(rows), False), steps, None)))
-    return _beside(chain_outcome(Fit(chain_of_hmm(theirs)), table), seconds, ours.loss, our_seconds)
+    return _beside(fit_outcome(Fit(chain_of_hmm(theirs)), table), seconds, ours.loss, our_seconds)
 
 
 def network_by_both(table: Table, _parents: Sequence[bytes], _rng: np.random.Generator) -> Outcome:

@@ -13,13 +13,15 @@ from tnexp.errors import InputError, needs_extra
 from tnexp.experiments.base import Labels, Plan
 from tnexp.experiments.ladder import Ladder
 from tnexp.experiments.likelihood import engines, work
-from tnexp.experiments.on_tables import OnTables
+from tnexp.experiments.on_tables import OnTables, by_table_and_model
 from tnexp.fitting.policy import require_room, step_cost
 from tnexp.fitting.settings import PaperTraining
 from tnexp.models.families import TABLE_FAMILIES
+from tnexp.models.topology import CHAIN
 from tnexp.optimise.objectives import NLL
 from tnexp.runner.cells import Cell
 from tnexp.runner.config import Names, one_of
+from tnexp.structure.trees import fixed_topology
 
 
 class Likelihood(OnTables, Ladder):
@@ -33,13 +35,15 @@ class Likelihood(OnTables, Ladder):
     def _engine_has_the_models(self) -> "Likelihood":
         if self.engine == "pomegranate" and not set(self.models) <= {"hmm", "bayesnet"}:
             raise ValueError("engine: pomegranate fits only the models hmm and bayesnet")
+        if self.topology != [CHAIN] and (self.engine, self.trainer) != ("tnexp", "search"):
+            raise ValueError("the paper's training and pomegranate fit only chains")
         return self
 
     def table_grid(self) -> list[Labels]:
         return self.model_grid()
 
     def add_table(self, plan: Plan, name: str, table: Table) -> None:
-        table, models = table._replace(rows=table.rows.distinct()), self.chain_models(self.ranks)
+        table, models = table._replace(rows=table.rows.distinct()), self.specs(self.ranks)
         require_room(models, table.rows)
         plan.allow_training(name, table.rows)
         data, steps = plan.data[name], self.protocol.hmm_steps
@@ -62,9 +66,13 @@ class Likelihood(OnTables, Ladder):
                 cost = 1 + 1e5 * step_cost(model, batch) * (not model.family.factored)
                 plan.cells.append(cell(f"{name}/{model}", job, [data, how], cost=cost))
         else:
-            search = partial(partial, work.search_chain, table)
-            found = self.climb(name, data, NLL(table.rows), models, search)
-            plan.cells += [found[model] for model in models]
+            for shape in self.topology:
+                search = partial(
+                    partial, work.search_network, table, fixed_topology(shape, table.rows)
+                )
+                place = name + f"/{shape}" * (shape != CHAIN)
+                found = self.climb(place, data, NLL(table.rows), models, search)
+                plan.cells += [found[model] for model in models]
         network = engines.network_by_both if self.engine == "pomegranate" else work.search_graph
         if "bayesnet" in self.models:
             plan.cells.append(cell(f"{name}/bayesnet", partial(network, table), identity, cost=0.5))
@@ -81,5 +89,4 @@ class Likelihood(OnTables, Ladder):
             }
             table = top.set_index(["dataset", "model"])[list(names)].rename(columns=names)
             return table.rename_axis(index=[None, None], columns=f"NLL{rank}")
-        table = top.pivot_table("nll", "dataset", "model", aggfunc="min", sort=False)
-        return table.rename_axis(index=None, columns=f"NLL{rank}")
+        return by_table_and_model(top, "nll").rename_axis(columns=f"NLL{rank}")

@@ -46,7 +46,7 @@ class Separations(Ladder):
                     chain.family.name: chain.rank for chain in exact if chain.family.name in ends
                 }
                 models: dict[Spec, TensorNetwork | None] = {
-                    m: None for m in self.chain_models(self.ranks) if m.rank < ends.get(m.name, 0)
+                    m: None for m in self.specs(self.ranks) if m.rank < ends.get(m.name, 0)
                 }
                 for chain in exact:
                     if chain.family.name in self.models and chain.rank in self.ranks:

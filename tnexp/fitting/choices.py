@@ -1,0 +1,140 @@
+"""What validation tries on a table, and in which order."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tnexp.data.rows import Rows, standard_error
+from tnexp.fitting import policy
+from tnexp.fitting.selection import Study, Trial, Tuner, stacked
+from tnexp.fitting.settings import FitOptions
+from tnexp.fitting.smoothed import Recipe
+from tnexp.fitting.spec import Spec
+from tnexp.fitting.starts import STARTS, SYMBOLS
+from tnexp.models.topology import CHAIN, STAR, TREE, Topology
+from tnexp.optimise.protocols import BUDGET
+from tnexp.structure.orders import candidate_chains
+
+
+class Choice(NamedTuple):
+    """A recipe, when and why its training stops, and its share of the mixture."""
+
+    recipe: Recipe
+    checkpoint: int
+    status: str
+    share: float
+
+
+def topologies(shape: str, rows: Rows, rng: np.random.Generator) -> Sequence[Topology | None]:
+    """The candidates of one shape. None stands for the rows' own trees."""
+    if shape == CHAIN:
+        return candidate_chains(rows, rng)
+    return [Topology.star(len(rows.sizes)) if shape == STAR else None]
+
+
+def choose(
+    study: Study, rows: Rows, options: FitOptions, rng: np.random.Generator
+) -> tuple[list[Choice], float]:
+    """Search what `options` leave open. Returns the choices, best first, and their validation NLL.
+
+    Most of the search is on members without teams, which are quicker to try.
+    """
+    highest, budget = policy.highest_rank(rows.sizes, options.shape), study.left
+    seen = rows if len(study.folds) > 1 else study.folds[0].train.rows
+    shapes = [options.shape] if options.shape else [TREE, CHAIN, STAR]
+    tuner = _survey(study, [t for shape in shapes for t in topologies(shape, seen, rng)], options)
+    # A Born machine is pursued, with half of the budget, if it beats the HMM of its own rank.
+    if options.model is None and options.shape != STAR:
+        rank, best = options.rank or min(highest, policy.RIVAL_RANK), tuner.best
+        born = best.recipe._replace(spec=Spec(policy.RIVAL, rank), smoothing=1.0)
+        if (
+            study.affords(born, 4, 1 / 5)
+            and study.run(born, best.forecast).forecast < best.forecast
+        ):
+            with study.keeping(budget / 2):
+                _refine(Tuner(study, born), options, highest)
+    # Trials of teams cost the most. A large table has one fold, and can show how to tune them.
+    large, averaged = len(study.folds) == 1, study.members(tuner.best.recipe, 0) > 1
+    with study.keeping(study.left * (0.5 if large else 0.2) * averaged):
+        _refine(tuner, options, highest)
+    best, *ranked = sorted(study.trials.values(), key=lambda trial: trial.forecast)
+    study.left = max(study.left, budget / 5)  # trials may have overrun, and this one is needed
+    tuner = _teams(study if large else replace(study, folds=study.folds[:1]), best, rows)
+    if large and averaged:
+        tuner.among("team", [min(3, tuner.best.recipe.team)])
+        for _ in range(2):
+            tuner.rank(highest, 1.5)
+            tuner.smoothing()
+        best = tuner.best
+    team = tuner.best.recipe.team
+    if best.status == BUDGET and best.checkpoint < len(policy.ROUNDS) - 1:  # it was cut short
+        longer = replace(study, longest=4 * study.longest).run(best.recipe._replace(team=1))
+        best = best._replace(
+            checkpoint=max(best.checkpoint, longer.checkpoint), status=longer.status
+        )
+    # A Born machine slows a mixture's answers, so it joins only as the winner.
+    kinds = {t.recipe.shape: t for t in reversed(ranked) if not t.recipe.spec.family.squared}
+    if not best.recipe.spec.family.squared:
+        kinds.pop(best.recipe.shape, None)
+    shares, nll = stacked(
+        trials := [best, *([] if options.shape else kinds.values())], study.weights
+    )
+    return [
+        Choice(trial.recipe._replace(team=team), trial.checkpoint, trial.status, share)
+        for trial, share in zip(trials, shares, strict=True)
+        if share
+    ], nll
+
+
+def _teams(study: Study, plain: Trial, rows: Rows) -> Tuner:
+    """The largest teams that are not clearly worse than none.
+
+    They keep weak dependences that an NLL hardly shows, so they get the benefit of the doubt.
+    """
+    tuner, most = Tuner(study, plain.recipe), study.members(plain.recipe, plain.checkpoint)
+    largest, alone = policy.team_size(rows, most), tuner.best
+    for size in sorted({min(largest, size) for size in (largest, 3, 2)} - {1}, reverse=True):
+        recipe = plain.recipe._replace(team=size)
+        if size == 2 or study.affords(recipe, 3, 1.5):
+            trial = study.run(recipe, alone.forecast)
+            error = standard_error(trial.logs - alone.logs, study.weights)
+            if trial.forecast < alone.forecast + 3 * error:
+                tuner.best = trial
+                break
+    return tuner
+
+
+def _survey(study: Study, candidates: Sequence[Topology | None], options: FitOptions) -> Tuner:
+    """Try each topology at a rank that is quick and seldom far from the best."""
+    train, (first, *others) = study.folds[0].train, candidates
+    sizes, blur = train.rows.sizes, policy.first_blur(train.rows)
+    highest, blur = policy.highest_rank(sizes, options.shape), blur * bool(train.kernels(blur))
+    rank = 4 if options.shape == STAR else policy.first_rank(train.rows)
+    spec = options.with_defaults(policy.FIRST_TRIED, min(highest, rank))
+    opening = Recipe(spec.capped(sizes, first or train.tree), first, blur=blur)
+    while not (options.rank or opening.spec.rank <= 2 or study.affords(opening, 4, 1 / 12)):
+        opening = opening._replace(spec=opening.spec._replace(rank=opening.spec.rank // 2))
+    tuner = Tuner(study, opening)
+    for k, topology in enumerate(others):  # the table's own order is the likeliest rival
+        tuner.offer(opening._replace(topology=topology), 1 / 8 if k else 1 / 2)
+    if spec.family.nonnegative and options.shape != STAR:
+        # The Markov-like start needs a state for each label, and may want another order.
+        spec = spec._replace(rank=options.rank or min(highest, 2 * int(np.median(sizes))))
+        for topology in candidates[:2]:
+            tuner.offer(Recipe(spec, topology, 0.5, SYMBOLS, blur), 1 / 8)
+    return tuner
+
+
+def _refine(tuner: Tuner, options: FitOptions, highest: int) -> None:
+    for factor in 2, 1.3 if options.shape == STAR else 2:
+        if options.rank is None:
+            tuner.rank(highest, factor)
+        spec, steered = tuner.best.recipe.spec, tuner.best.recipe.shape != STAR
+        if spec.family.nonnegative and steered and options.model is None:
+            tuner.among("spec", [spec._replace(name=name) for name in policy.NONNEGATIVE])
+        tuner.blur()
+        tuner.smoothing()
+        if spec.family.nonnegative and steered:
+            tuner.among("start", STARTS)
