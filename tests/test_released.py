@@ -46,8 +46,8 @@ def test_a_model_file_gives_the_same_answers(path):
             np.testing.assert_allclose(
                 now[key], value, rtol=1e-5 if "classifier" in path.name else 1e-10
             )
-        elif key == "info":  # it has since gained each column's kind
-            assert re.sub("kinds and |(label|number); ", "", now[key]) == value
+        elif key == "info":  # it has since gained each column's kind, and the dependences
+            assert re.sub("kinds and |(label|number); |clear dep.*\n", "", now[key]) == value
         elif key == "imputed":
             assert_same_but_for_numbers(now[key], value, path)
         else:

@@ -56,7 +56,7 @@ def test_a_mixture_is_format_2_in_the_order_of_the_table():
         arrays["member_0_entries"][:18], MIXED.members[0].cores[2].ravel()
     )
     np.testing.assert_array_equal(joint(opened()), joint(MIXED))
-    assert "this takes a chain" in refusal("export", "m.npz", "--to", "hmm", "-o", "h.npz")
+    assert "--topology chain" in refusal("export", "m.npz", "--to", "hmm", "-o", "h.npz")
 
 
 def test_a_file_with_only_the_required_keys_loads():

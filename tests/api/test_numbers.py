@@ -84,7 +84,7 @@ def test_smoothing_across_neighbours_helps_on_few_rows(name, monkeypatch):
     points = RNG(0).normal(size=(2200, 1)) + 0.6 * RNG(1).normal(size=(2200, 3))
     train, test = points[:200], points[200:]
     smooth = fit(train, model=name, rank=4, bins=30, effort=1).score(test)
-    monkeypatch.setattr("tnexp.fitting.selection.BLUR", 0.0)
+    monkeypatch.setattr("tnexp.fitting.neighbours.kernels", lambda *_: {})
     assert smooth > fit(train, model=name, rank=4, bins=30, effort=1).score(test) + 0.1
 
 

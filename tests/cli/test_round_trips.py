@@ -5,6 +5,7 @@ import datetime
 import io
 import zipfile
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ import tnexp as library
 
 from support import tnexp
 
+read_excel = partial(pd.read_excel, engine="openpyxl")
 ROWS = 60
 QUICK = {"model": "hmm", "rank": 2, "effort": 1e-3}
 START = pd.Timestamp("2021-03-01")
@@ -170,13 +172,13 @@ def test_xlsx(table):
         assert changed == ["xl/worksheets/sheet1.xml"] * (name == "gaps")
         before, after = sheet_cells(f"{name}.xlsx"), sheet_cells("filled.xlsx")
         assert sum(before[place] != after[place] for place in after) == mask.sum()
-        assert pd.read_excel("filled.xlsx", header=None).iloc[0, 0] == "My survey"
-        loaded = pd.read_excel("filled.xlsx", skiprows=2).iloc[:, 1:]
+        assert read_excel("filled.xlsx", header=None).iloc[0, 0] == "My survey"
+        loaded = read_excel("filled.xlsx", skiprows=2).iloc[:, 1:]
         assert loaded.notna().all(axis=None)
-        types = pd.read_excel("whole.xlsx", skiprows=2).iloc[:, 1:].dtypes
+        types = read_excel("whole.xlsx", skiprows=2).iloc[:, 1:].dtypes
         assert loaded.dtypes.equals(types)
     tnexp("sample", "m.npz", "-n", 30, "-o", "sample.xlsx", "--seed", 0)
-    assert pd.read_excel("sample.xlsx").dtypes.equals(types)
+    assert read_excel("sample.xlsx").dtypes.equals(types)
 
 
 @generated

@@ -42,50 +42,62 @@ def choose(
     Most of the search is on members without teams, which are quicker to try.
     """
     highest, budget = policy.highest_rank(rows.sizes, options.shape), study.left
-    seen = rows if len(study.folds) > 1 else study.folds[0].train.rows
+    large = len(study.folds) == 1
+    seen = study.folds[0].train.rows if large else rows
     shapes = [options.shape] if options.shape else [TREE, CHAIN, STAR]
     tuner = _survey(study, [t for shape in shapes for t in topologies(shape, seen, rng)], options)
-    # A Born machine is pursued, with half of the budget, if it beats the HMM of its own rank.
     if options.model is None and options.shape != STAR:
-        rank, best = options.rank or min(highest, policy.RIVAL_RANK), tuner.best
-        born = best.recipe._replace(spec=Spec(policy.RIVAL, rank), smoothing=1.0)
-        if (
-            study.affords(born, 4, 1 / 5)
-            and study.run(born, best.forecast).forecast < best.forecast
-        ):
-            with study.keeping(budget / 2):
-                _refine(Tuner(study, born), options, highest)
-    # Trials of teams cost the most. A large table has one fold, and can show how to tune them.
-    large, averaged = len(study.folds) == 1, study.members(tuner.best.recipe, 0) > 1
+        with study.keeping(budget / 2):
+            _rival(study, tuner.best, options, highest)
+    averaged = study.members(tuner.best.recipe, 0) > 1
     with study.keeping(study.left * (0.5 if large else 0.2) * averaged):
         _refine(tuner, options, highest)
-    best, *ranked = sorted(study.trials.values(), key=lambda trial: trial.forecast)
-    study.left = max(study.left, budget / 5)  # trials may have overrun, and this one is needed
+    best, *others = _finalists(study, mixed=not options.shape)
+    study.left = max(study.left, budget / 5)  # trials may have overrun, and the next is needed
     tuner = _teams(study if large else replace(study, folds=study.folds[:1]), best, rows)
-    if large and averaged:
+    if large and averaged:  # only so many rows can show how to tune teams
         tuner.among("team", [min(3, tuner.best.recipe.team)])
         for _ in range(2):
             tuner.rank(highest, 1.5)
             tuner.smoothing()
         best = tuner.best
-    team = tuner.best.recipe.team
-    if best.status == BUDGET and best.checkpoint < len(policy.ROUNDS) - 1:  # it was cut short
-        longer = replace(study, longest=4 * study.longest).run(best.recipe._replace(team=1))
-        best = best._replace(
-            checkpoint=max(best.checkpoint, longer.checkpoint), status=longer.status
-        )
-    # A Born machine slows a mixture's answers, so it joins only as the winner.
-    kinds = {t.recipe.shape: t for t in reversed(ranked) if not t.recipe.spec.family.squared}
-    if not best.recipe.spec.family.squared:
-        kinds.pop(best.recipe.shape, None)
-    shares, nll = stacked(
-        trials := [best, *([] if options.shape else kinds.values())], study.weights
-    )
+    trials, team = [_finished(study, best), *others], tuner.best.recipe.team
+    shares, nll = stacked(trials, study.weights)
     return [
         Choice(trial.recipe._replace(team=team), trial.checkpoint, trial.status, share)
         for trial, share in zip(trials, shares, strict=True)
         if share
     ], nll
+
+
+def _rival(study: Study, best: Trial, options: FitOptions, highest: int) -> None:
+    """A Born machine is pursued if it beats the best HMM so far."""
+    spec = Spec(policy.RIVAL, options.rank or min(highest, policy.RIVAL_RANK))
+    born = best.recipe._replace(spec=spec, smoothing=1.0)
+    if study.affords(born, 4, 1 / 2) and study.run(born, best.forecast).forecast < best.forecast:
+        _refine(Tuner(study, born), options, highest)
+
+
+def _finalists(study: Study, mixed: bool) -> list[Trial]:
+    """The best trial, or if `mixed` the best of each shape, by their shares in a mixture.
+
+    A Born machine slows a mixture's answers, so it joins only as the winner.
+    """
+    ranked = sorted(study.trials.values(), key=lambda trial: trial.forecast)
+    kinds: dict[tuple[str, bool], Trial] = {}
+    for trial in ranked if mixed else ranked[:1]:
+        if trial is ranked[0] or not trial.recipe.spec.family.squared:
+            kinds.setdefault((trial.recipe.shape, trial.recipe.spec.family.squared), trial)
+    shares = stacked(trials := list(kinds.values()), study.weights)[0]
+    return [trials[k] for k in np.argsort(shares, kind="stable")[::-1] if shares[k]]
+
+
+def _finished(study: Study, trial: Trial) -> Trial:
+    """If it was cut short, with the checkpoint that a longer run of single members finds."""
+    if trial.status != BUDGET or trial.checkpoint == len(policy.ROUNDS) - 1:
+        return trial
+    longer = replace(study, longest=4 * study.longest).run(trial.recipe._replace(team=1))
+    return trial._replace(checkpoint=max(trial.checkpoint, longer.checkpoint), status=longer.status)
 
 
 def _teams(study: Study, plain: Trial, rows: Rows) -> Tuner:

@@ -207,6 +207,9 @@ def strictness(options: FitOptions) -> tuple[float, int, float]:
     return thrift, earliest, TRIAL_ENTRIES * min(max(options.effort, 1), 2)
 
 
-def forecast(alone: float, pair: float, members: float) -> float:
-    """A mixture's NLL, from that of one member and of two: its excess falls as 1 / members."""
-    return pair - (alone - pair) * max(0, 1 - 2 / members)
+def forecast(alone: float, pair: float, members: float, folds: int) -> float:
+    """A mixture's NLL, from that of one member and of two: its excess falls as 1 / members.
+
+    On a small table, a pair often gains just because one member failed, so half is believed.
+    """
+    return pair - (alone - pair) * max(0, 1 - 2 / members) / min(folds, 2)

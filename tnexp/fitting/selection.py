@@ -131,7 +131,8 @@ class Study:
             )
             logs = np.logaddexp.reduce(each) - math.log(len(each))
             alone, together = (mean_nll(x, self.weights) for x in (each.mean(axis=0), logs))
-            nll = policy.forecast(alone, together, self.members(recipe, checkpoint) / recipe.team)
+            teams = self.members(recipe, checkpoint) / recipe.team
+            nll = policy.forecast(alone, together, teams, len(folds))
             history.append(nll := nll + abs(nll) * self.thrift * math.log2(size))
             if best is None or nll < best.forecast or checkpoint <= self.earliest:
                 best = Trial(recipe, nll, logs, checkpoint, latest[places[0]][0], status)
