@@ -30,6 +30,8 @@ def simple_hmm(
     most = {STICKY: 1, MIXED: max(few, 1), SYMBOLS: blank.rank}[start]
     classes, stay = blank.rank // most, _STAY if rng else _PRIOR_STAY
     for column, marginal in enumerate(data.marginals):
+        if not rng:  # a flatter prior, or a rare label would pay for its rarity twice
+            marginal = np.sqrt(marginal) / np.sqrt(marginal).sum()
         left, _, _, right = shapes[hidden.get(column, column)]
         leaf = column not in hidden and topology.sites[column] in topology.leaves
         states = np.arange(left if leaf else right)

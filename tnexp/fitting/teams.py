@@ -21,7 +21,7 @@ from tnexp.models.topology import Topology
 from tnexp.structure.trees import dependence_tree
 
 # For each row of its own class, a member sees this much of all rows.
-_OTHERS = 0.12
+_OTHERS = 0.06
 # A class has a tree of its own in so far as the table has this many rows for each column.
 _ROWS_PER_COLUMN = 8
 # Classes are taken this early, while they still differ from team to team.
