@@ -27,13 +27,16 @@ def commands(folder: Path) -> list[dict]:
         "fit --plain, 1000 rows": ["fit", small, "-o", "m.npz", "--plain", *born],
         "fit, tensor of 1296 entries": ["fit", "tensor.npy", "-o", "m.npz", *born],
         "fit bm_complex 8, 1000 rows": ["fit", small, "-o", "born.npz", *born],
+        "fit --topology chain, 1000 rows": ["fit", small, "-o", "chain.npz", "--topology", "chain"],
+        "fit --topology star, 1000 rows": ["fit", small, "-o", "star.npz", "--topology", "star"],
+        "states, 100000 rows": ["states", "star.npz", generated_file(folder, 100_000, 25)],
         "compare, 1000 rows": ["compare", small],
         "plot": ["plot"],
         "check": ["check"],
         "info": ["info", "born.npz"],
         "info --plot": ["info", "born.npz", "--plot", "mi.png"],
         "query": ["query", "born.npz", "q0", "q9", "--given", "q5=a"],
-        "export hmm": ["export", "default.npz", "--to", "hmm", "-o", "out"],
+        "export hmm": ["export", "chain.npz", "--to", "hmm", "-o", "out"],
         "export qasm": ["export", "born.npz", "--to", "qasm", "-o", "out"],
     }
     for model in ("born", "default"):

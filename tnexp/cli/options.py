@@ -64,7 +64,8 @@ def say(*lines: str) -> None:
 
 
 def show(table: "pd.DataFrame") -> None:
-    click.echo(table.to_string(float_format="{:.3f}".format, na_rep="-"))
+    for line in table.to_string(float_format="{:.3f}".format, na_rep="-").splitlines():
+        click.echo(line.rstrip())
 
 
 @contextmanager

@@ -4,13 +4,21 @@ Times are estimated from sizes and never read from a clock, so that a seed gives
 any machine load and any number of cores. The constants are nanoseconds, fitted to timings.
 """
 
-from tnexp.fitting.policy import ROUNDS, STEPS, Method, factored_columns, node_costs, step_cost
+from tnexp.fitting.policy import (
+    ROUNDS,
+    STEPS,
+    Method,
+    factored_columns,
+    keeps_batches,
+    node_costs,
+    step_cost,
+)
 from tnexp.fitting.prepared import Prepared
 from tnexp.fitting.smoothed import Recipe
 from tnexp.fitting.spec import Spec
 from tnexp.fitting.teams import CLASSES_CHECKPOINT
 from tnexp.models.topology import CHAIN, Topology
-from tnexp.optimise.minibatch import KEPT, batch_rows, round_length
+from tnexp.optimise.minibatch import batch_rows, round_length
 from tnexp.structure.dependence import grouped_labels
 from tnexp.structure.trees import rows_used
 
@@ -55,7 +63,8 @@ def smoothed_cost(recipe: Recipe, data: Prepared, checkpoint: int) -> float:
         row = spec.rank * (inner * (1.35 + 0.08 * spec.rank) + 5.2 * products) + 1.1 * columns
         batch = size * row + 2.7 * count + 220 * (sum(rows.sizes) + columns + hidden) + 7000
         batch += 3000 * len(data.kernels(recipe.blur))
-        cells = min(size * batches * columns, rows.codes.size if rows.codes.size <= KEPT else 1e99)
+        cells = size * batches * columns
+        cells = min(cells, rows.codes.size) if keeps_batches(rows, recipe.team) else cells
         return 1e-9 * (batches * batch + 20 * cells + 40 * count + 1e5 * columns + 5e5)
     gradients = float(sum(STEPS[: checkpoint + 1]))
     extra = 0.0

@@ -81,6 +81,11 @@ def factored_columns(family: Family, sizes: Sequence[int], topology: Topology) -
     return [column for column in inner if family.nonnegative and sizes[column] > most]
 
 
+def keeps_batches(rows: Rows, team: int) -> bool:
+    """Their patterns take about 30 bytes a cell, and a trial trains two teams side by side."""
+    return rows.codes.size * max(2, team) <= 10_000_000
+
+
 def optimiser_for(family: Family, signed: Optimiser = lbfgs) -> Optimiser:
     """EM keeps cores non-negative, and needs no step size."""
     return em if family.nonnegative else signed

@@ -62,7 +62,8 @@ class Recipe(NamedTuple):
             prior = weight * simple_hmm(blank, data, self.start).params
             maximise = m_step(blank, policy.BACKOFF * weight)
             start = simple_hmm(blank, data, self.start, rng)
-            yield from online_em(start, rows, lambda c: maximise(blur(c)), prior, ROUNDS, rng)
+            kept = policy.keeps_batches(rows, self.team)
+            yield from online_em(start, rows, lambda c: maximise(blur(c)), prior, ROUNDS, rng, kept)
             return
         rows = neighbours.jittered(rows, kernels, rng)
         noisy = NLL(_with_noise(rows, self.smoothing * spec.rank, rng))

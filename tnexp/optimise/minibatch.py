@@ -17,8 +17,6 @@ from tnexp.optimise.objectives import NLL
 
 # A round is one pass, but for these limits: its length does not grow with the table.
 _FEWEST, _MOST = 4, 64
-# Up to this many cells, EM keeps its batches and their patterns from pass to pass.
-KEPT = 5_000_000
 # EM's step has halved after this many batches.
 _HALVED = 100
 
@@ -44,14 +42,15 @@ def _passes(rows: Rows, rng: np.random.Generator) -> Iterator[Iterator[Rows]]:
 
 def online_em(
     network: TensorNetwork, rows: Rows, maximise: Callable[[np.ndarray], np.ndarray],
-    prior: np.ndarray, gaps: Sequence[int], rng: np.random.Generator,
+    prior: np.ndarray, gaps: Sequence[int], rng: np.random.Generator, kept: bool = False,
 ) -> Iterator[TensorNetwork]:  # fmt: skip
     """Stepwise EM (Liang and Klein, 2009): the M-step uses a running mean of the batches' counts.
 
     The mean forgets quickly, which keeps the fit moving but noisy. So the fit yielded after each
-    of the `gaps`, in rounds, comes from the counts of that whole gap.
+    of the `gaps`, in rounds, comes from the counts of that whole gap. If `kept`, every pass has the
+    same batches, whose patterns stay in memory.
     """
-    passes, kept, step = _passes(rows, rng), rows.codes.size <= KEPT, 0
+    passes, step = _passes(rows, rng), 0
     some = next(passes) if kept else chain.from_iterable(passes)
     found = ((Contraction(network.layout, b.codes, shared=False), b.weights) for b in some)
     batches, params = cycle(found) if kept else found, network.stochastic().params
