@@ -3,14 +3,15 @@ import pytest
 from scipy.special import logsumexp
 from scipy.stats import chisquare, ortho_group
 
+from tnexp.contraction.terms import log_values
 from tnexp.contraction.threads import one_core
 from tnexp.errors import InputError
-from tnexp.models import messages, queries
+from tnexp.models import queries
 from tnexp.models.circuits import chain_of_circuit
 from tnexp.models.families import FAMILIES
 from tnexp.models.mixture import Mixture
 from tnexp.models.network import TensorNetwork
-from tnexp.models.sampling import sample
+from tnexp.models.sampling import completed, sample
 
 from support import NAMES, given, joint, make_network, masks, random_codes, random_tree, topologies
 
@@ -54,7 +55,7 @@ def test_evidence_may_allow_several_labels(model):
 def test_the_messages_and_the_kernel_give_every_row_its_probability(model):
     codes, tensor = random_codes(SIZES, 30, gaps=0.4), joint(model)
     expected = [given(tensor, row).sum() for row in codes]
-    logs = [messages.log_values(member, codes) for member in model.members]
+    logs = [log_values(m.upward(codes).below[-1], m.family.squared) for m in model.members]
     np.testing.assert_allclose(np.exp(model.log_factors) @ np.exp(logs), expected, rtol=1e-9)
     np.testing.assert_allclose(np.exp(model.log_prob(codes)), expected, rtol=1e-9)
 
@@ -69,6 +70,32 @@ def test_the_posterior_of_every_missing_cell(model):
             expected = conditional(tensor, codes[row], [column])
             np.testing.assert_allclose(found, expected, atol=1e-12, rtol=0)
     np.testing.assert_array_equal(seen, codes < 0)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_posterior_of_a_known_cell_leaves_that_cell_out(model):
+    for member in model.members:
+        member.cores[member.topology.sites[3]][:, 3] = 0  # even where the cell is impossible
+    codes, tensor = random_codes(SIZES, 30, gaps=0.2), joint(model)
+    seen = np.zeros_like(wanted := RNG(0).random(codes.shape) < [0.5, 0, 1, 1, 0.5])
+    for rows, column, table in queries.posteriors(model, codes, wanted):
+        seen[rows, column] = True
+        for rest, found in zip(codes[rows], table, strict=True):
+            rest[column] = -1
+            expected = 0 if rest[3] == 3 else conditional(tensor, rest, [column])
+            np.testing.assert_allclose(found, expected, atol=1e-12, rtol=0)
+    np.testing.assert_array_equal(seen, wanted)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_gaps_of_a_row_are_drawn_together(model):
+    rows = np.array([SOME, [-1, -1, 0, 1, -1], [1, 0, 0, 3, 1]])
+    filled = completed(model, np.tile(rows, (10_000, 1)), RNG(0))
+    for k, row in enumerate(rows):
+        counts = np.bincount(np.ravel_multi_index(filled[k::3].T, SIZES), minlength=48)
+        expected = 10_000 * conditional(joint(model), row, range(5)).ravel()
+        assert not counts[expected == 0].any()
+        assert (np.abs(counts - expected) < 4.5 * np.sqrt(expected) + 2).all()
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -56,7 +56,16 @@ class _Cache(FunctionCache):
 
 def jit(function: F) -> F:
     """Compile a function that only Python calls. It releases the GIL, and is cached if possible."""
-    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
+    return _cached(function, _OPTIONS)
+
+
+def shared(function: F) -> F:
+    """A `jit` that compiled code calls too. Its arithmetic is strict, like a `helper`'s."""
+    return _cached(function, _OPTIONS | {"fastmath": False})
+
+
+def _cached(function: F, options: dict[str, Any]) -> F:
+    compiled: Any = numba.njit(nogil=True, **options)(function)
     if _FOLDER:
         config: Any = numba.config
         previous, config.CACHE_DIR = config.CACHE_DIR, _FOLDER

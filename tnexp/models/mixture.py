@@ -59,6 +59,13 @@ class Mixture:
         """The log-probability of each row of `codes` in nats, with missing cells summed out."""
         return log_sum(self.members, self.log_factors, codes)
 
+    def shares(self, codes: np.ndarray) -> np.ndarray:
+        """(member, row): each member's share of the row's probability; 0 if it is impossible."""
+        parts = zip(self.members, self.log_factors, strict=True)
+        logs = np.array([log_sum([member], [factor], codes) for member, factor in parts])
+        odds = np.exp(logs - logs.max(axis=0).clip(np.finfo(float).min))
+        return np.asarray(odds / odds.sum(axis=0).clip(1))
+
     def given(self, evidence: Sequence[np.ndarray]) -> "Mixture":
         """The distribution of rows whose labels each column's mask in `evidence` allows."""
         return self.summing([member.masked(evidence) for member in self.members], self.log_factors)

@@ -21,12 +21,14 @@ from functools import cached_property
 
 import numpy as np
 
+from tnexp.contraction import messages
 from tnexp.contraction.blocks import Contraction, Layout
+from tnexp.contraction.patterns import by_site
+from tnexp.contraction.terms import log_values
 from tnexp.contraction.threads import spread
-from tnexp.models import messages
 from tnexp.models.families import Family
 from tnexp.models.gauge import balanced, schmidt_form, stochastic
-from tnexp.models.topology import CHAIN, Topology
+from tnexp.models.topology import CHAIN, ROOT, Topology
 
 # Rows are scored in pieces of about this many cells, so that memory does not grow with the table.
 _PIECE = 2**19
@@ -130,6 +132,20 @@ class TensorNetwork:
             cores[site] = cores[site] * mask[:, None, None]
         return self.with_cores(cores)
 
+    @cached_property
+    def wiring(self) -> messages.Wiring:
+        shapes, family = self.layout.shapes // [1, 1, 1, 1, self.layout.parts], self.family
+        entries, above = self.params.view(family.dtype), np.array(self.topology.above)
+        return messages.Wiring(entries, shapes, above, family.squared, not family.nonnegative)
+
+    def symbols(self, codes: np.ndarray) -> np.ndarray:
+        """From (row, column) to the (site, row) that messages take."""
+        return np.ascontiguousarray(by_site(codes, self.topology.columns), np.int16)
+
+    def upward(self, codes: np.ndarray) -> messages.Upward:
+        """The messages from the leaves, for a block of rows."""
+        return messages.up(self.wiring, self.symbols(codes), 0, len(self.layout.shapes))
+
     def log_value(self, rows: Contraction) -> np.ndarray:
         """log T for each row, and -inf exactly where the messages call it impossible.
 
@@ -142,7 +158,8 @@ class TensorNetwork:
             again = rows(self.params * (1.1 + 1e-15 * np.cos(np.arange(len(self.params)))))
             again -= (1 + self.family.squared) * len(self.layout.shapes) * math.log(1.1)
             sure &= np.isclose(again, logs, rtol=0, atol=_AGREEMENT)
-        logs[~sure] = messages.log_values(self, rows.codes[~sure])
+        for some in blocks(np.flatnonzero(~sure), [self]):
+            logs[some] = log_values(self.upward(rows.codes[some]).below[ROOT], self.family.squared)
         return logs
 
     @cached_property
@@ -153,6 +170,12 @@ class TensorNetwork:
     def log_prob(self, codes: np.ndarray) -> np.ndarray:
         """The log-probability of each row of `codes` in nats, with missing cells summed out."""
         return log_sum([self], [-self.log_norm], codes)
+
+
+def blocks(rows: np.ndarray, networks: Sequence[TensorNetwork]) -> list[np.ndarray]:
+    """In pieces of the size that the networks' messages should have."""
+    step = min(network.wiring.block_rows() for network in networks) if len(rows) else 1
+    return [rows[start : start + step] for start in range(0, len(rows), step)]
 
 
 def log_sum(

@@ -5,13 +5,18 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from tnexp.contraction import messages
+from tnexp.contraction.patterns import by_site
 from tnexp.contraction.threads import spread
 from tnexp.data.rows import MISSING
 from tnexp.limits import require_memory
-from tnexp.models import messages
 from tnexp.models.mixture import Mixture
-from tnexp.models.network import TensorNetwork
+from tnexp.models.network import TensorNetwork, blocks
 from tnexp.models.topology import ROOT
+
+# The posteriors of a batch of rows hold about this many numbers.
+_BATCH = 2**19
+_NONE = np.empty((0, 0))
 
 
 def marginal(mixture: Mixture, columns: Sequence[int]) -> np.ndarray:
@@ -32,41 +37,49 @@ def marginal(mixture: Mixture, columns: Sequence[int]) -> np.ndarray:
     return table.reshape(shape)
 
 
-def _mixed_posteriors(mixture: Mixture, codes: np.ndarray) -> list[np.ndarray]:
-    """The members' posteriors, each weighted by its share of the row's probability so far."""
-    gaps = [np.flatnonzero(cells == MISSING) for cells in codes.T]
-    total = np.full(len(codes), -np.inf)
-    mixed = [np.zeros((len(rows), size)) for rows, size in zip(gaps, mixture.sizes, strict=True)]
-    for member, log_factor in zip(mixture.members, mixture.log_factors, strict=True):
-        logs, tables = messages.posteriors(member, codes)
-        total = np.logaddexp(total, logs + log_factor)
-        share = np.exp(logs + log_factor - np.where(total > -np.inf, total, 0))
-        for rows, so_far, table in zip(gaps, mixed, tables, strict=True):
-            so_far += share[rows, None] * (table - so_far)
-    return mixed
+def posteriors(
+    mixture: Mixture, codes: np.ndarray, wanted: np.ndarray | None = None
+) -> Iterator[tuple[np.ndarray, int, np.ndarray]]:
+    """The distribution of each `wanted` cell given the rest of its row; zeros if that is impossible.
 
-
-def posteriors(mixture: Mixture, codes: np.ndarray) -> Iterator[tuple[np.ndarray, int, np.ndarray]]:
-    """Every missing cell's distribution given the rest of its row; zeros if that is impossible.
-
-    Yields (rows, column, probabilities), the last with axes (row, label).
+    By default, the gaps are wanted. Yields (rows, column, probabilities), the last as (row, label).
     """
-    open_rows = np.flatnonzero((codes == MISSING).any(axis=1))
-    step = min(map(messages.chunk_rows, mixture.members))
-    chunks = [open_rows[start : start + step] for start in range(0, len(open_rows), step)]
-    for first in range(0, len(chunks), 8):
-        batch = chunks[first : first + 8]
-        found = spread(lambda rows: _mixed_posteriors(mixture, codes[rows]), batch)
-        for rows, tables in zip(batch, found, strict=True):
-            for column, table in enumerate(tables):
-                yield rows[codes[rows, column] == MISSING], column, table
+    wanted = codes == MISSING if wanted is None else wanted
+    members, columns = mixture.members, np.flatnonzero(wanted.any(axis=0))
+    widths = np.zeros(codes.shape[1], int)
+    widths[columns] = np.take(mixture.sizes, columns) + 1
+    ends, factors = widths.cumsum(), mixture.log_factors
+    starts = [np.take(ends - widths, m.topology.columns, mode="clip") for m in members]
+
+    def add_up(batch: list[np.ndarray]) -> list[tuple[np.ndarray, int, np.ndarray]]:
+        rows, done, found = np.concatenate(batch), 0, []
+        tables = np.zeros((len(rows), ends[-1]))
+        tables[:, ends[columns] - 1] = -np.inf
+        for block in batch:
+            cells, asked = (np.asfortranarray(each[block]) for each in (codes, wanted))
+            own, done = tables[done : done + len(block)], done + len(block)
+            for member, factor, places in zip(members, factors, starts, strict=True):
+                sites = member.symbols(cells), by_site(asked, member.topology.columns)
+                messages.down(member.wiring, *sites, factor, places, own, _NONE)
+        for k in columns.tolist():
+            table = tables[(some := wanted[rows, k]), ends[k] - widths[k] : ends[k] - 1]
+            totals = table.sum(axis=1, keepdims=True)
+            found.append((rows[some], k, table / np.where(totals > 0, totals, 1)))
+        return found
+
+    pieces = blocks(np.flatnonzero(wanted.any(axis=1)), members)
+    # A batch has enough rows to be worth Python's time for each column, and each core gets some.
+    step = max(1, min(_BATCH // (ends[-1] * len(pieces[0])), len(pieces) // 8)) if pieces else 1
+    batches = [pieces[start : start + step] for start in range(0, len(pieces), step)]
+    for first in range(0, len(batches), 8):
+        for found in spread(add_up, batches[first : first + 8]):
+            yield from found
 
 
 def class_posteriors(network: TensorNetwork, codes: np.ndarray) -> np.ndarray:
     """(row, state): P(the root's state | row) in a non-negative network; 0 if impossible."""
-    step = messages.chunk_rows(network)
-    chunks = [codes[start : start + step] for start in range(0, len(codes), step)]
-    found = spread(lambda some: messages.at_root(network, some)[0].below[ROOT][:, 0], chunks)
+    pieces = blocks(np.arange(len(codes)), [network])
+    found = spread(lambda rows: network.upward(codes[rows]).below[ROOT].terms[:, 0], pieces)
     odds = np.vstack([np.empty((0, network.bonds[0])), *found])
     return np.asarray(odds / odds.sum(axis=1, keepdims=True).clip(1e-300))
 

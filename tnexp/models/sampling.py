@@ -4,15 +4,16 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tnexp.contraction import messages
 from tnexp.contraction.jit import jit
+from tnexp.contraction.terms import narrow
 from tnexp.contraction.threads import spread
 from tnexp.data.rows import MISSING
 from tnexp.limits import require_memory
-from tnexp.models import messages
 from tnexp.models.families import Family
 from tnexp.models.gauge import balanced, right_canonical
 from tnexp.models.mixture import Mixture
-from tnexp.models.network import TensorNetwork
+from tnexp.models.network import TensorNetwork, blocks
 from tnexp.models.topology import CHAIN, ROOT
 
 # A chunk of rows has its own random generator, and at most this many branches at a site.
@@ -34,14 +35,38 @@ def sample(mixture: Mixture, count: int, rng: np.random.Generator) -> np.ndarray
     return codes.T
 
 
+def completed(mixture: Mixture, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """`codes` with all the gaps of a row drawn together, given its known cells.
+
+    An impossible row keeps its gaps.
+    """
+    rows, filled = np.flatnonzero((codes == MISSING).any(axis=1)), codes.astype(np.int16)
+    shares = mixture.shares(codes[rows]).cumsum(axis=0)
+    picks = (shares <= rng.random(len(rows)) * shares[-1]).sum(axis=0)
+    jobs = [
+        (member, block)
+        for k, member in enumerate(mixture.members)
+        for block in blocks(rows[picks == k], [member])
+    ]
+
+    def draw(job: tuple[tuple[TensorNetwork, np.ndarray], np.random.Generator]) -> None:
+        (member, block), rng = job
+        symbols, unused = member.symbols(codes[block]), (np.empty(0, int), np.empty((0, 0)))
+        messages.down(member.wiring, symbols, symbols < 0, 0.0, *unused, rng.random(symbols.shape))
+        filled[block] = symbols[list(member.topology.sites)].T
+
+    spread(draw, list(zip(jobs, rng.spawn(len(jobs)), strict=True)))
+    return filled
+
+
 def _sample(network: TensorNetwork, count: int, rng: np.random.Generator) -> np.ndarray:
     """Codes as (column, row)."""
-    sites, simple = range(len(network.cores)), network.family.nonnegative
+    sites, simple = network.layout.shapes, network.family.nonnegative
     if network.family.squared:  # in a chain, `_probed` then adds nothing
         cores, above = network.cores, network.topology.above
         chain = network.topology.shape == CHAIN
         network = network.with_cores(right_canonical(cores) if chain else balanced(cores, above)[0])
-    found = messages.up(network, network.cores, np.full((len(sites), 1), MISSING), sites)
+    found = network.upward(np.full((1, network.topology.width), MISSING))
     draw = (_by_states if simple else _by_vectors)(network, found)
     step = 8192 if simple else max(64, _BRANCHES // max(core[0].size for core in network.cores))
     codes, starts = np.empty((len(sites), count), np.int16), range(0, count, step)
@@ -52,14 +77,14 @@ def _sample(network: TensorNetwork, count: int, rng: np.random.Generator) -> np.
 
 def _by_states(network: TensorNetwork, found: messages.Upward) -> Draw:
     """In a non-negative network each bond is a hidden state, drawn with its site's symbol."""
-    weighted = (core * found.below[site][0, 0] for site, core in enumerate(network.cores))
+    weighted = (core * found.below[site].terms[0, 0] for site, core in enumerate(network.cores))
     tables = [core.reshape(len(core), -1).cumsum(axis=1) for core in weighted]
 
     def draw(out: np.ndarray, rng: np.random.Generator) -> None:
         chance, states = rng.random(out.shape), {ROOT: np.zeros(out.shape[1], np.int64)}
-        _look_up(found.below[ROOT][0].cumsum(axis=1), rng.random(out[0].shape), states[ROOT])
+        _look_up(found.below[ROOT].terms[0].cumsum(axis=1), rng.random(out[0].shape), states[ROOT])
         for site, parent in enumerate(network.topology.above):
-            picks = states[parent].copy() if site in found.later else states.pop(parent)
+            picks = states[parent].copy() if len(found.later[site].logs) else states.pop(parent)
             _look_up(tables[site], chance[site], picks)
             out[site], states[site] = np.divmod(picks, network.cores[site].shape[3])
 
@@ -93,7 +118,8 @@ def _by_vectors(network: TensorNetwork, found: messages.Upward) -> Draw:
     """
     family, above = network.family, network.topology.above
     cores = [core.reshape(len(core), -1, 1, core.shape[3]) for core in network.cores]
-    probed = [_probed(family, core, found.below[site][0]) for site, core in enumerate(cores)]
+    probed = [_probed(family, core, found.below[k].terms[0]) for k, core in enumerate(cores)]
+    unpurified = network.with_cores(cores).wiring
 
     def pick(branches: np.ndarray, bond: int, chance: np.ndarray, picks: np.ndarray) -> np.ndarray:
         vectors = np.empty((len(branches), bond), family.dtype)
@@ -101,21 +127,18 @@ def _by_vectors(network: TensorNetwork, found: messages.Upward) -> Draw:
         return vectors
 
     def draw(out: np.ndarray, rng: np.random.Generator) -> None:
-        chance, picks, rows = rng.random(out.shape), np.empty(out.shape, np.int64), out.shape[1]
+        chance, picks, rows = rng.random(out.shape), np.empty_like(out, order="C"), out.shape[1]
         seen, previous = {ROOT: np.ones((rows, network.bonds[0]), family.dtype)}, dict[int, int]()
         for site, (core, parent) in enumerate(zip(cores, above, strict=True)):
             if parent in previous:
-                drawn = messages.up(network, cores, picks, range(previous[parent], site))
-                seen[parent] = seen[parent] * drawn.below[parent][:, 0]
+                drawn = messages.up(unpurified, picks, previous[parent], site)
+                seen[parent] = seen[parent] * drawn.sent[0].terms[:, 0]
                 seen[parent] /= np.abs(seen[parent]).max(axis=1, keepdims=True)
             vectors = seen.pop(parent)
-            if site in found.later:
+            if len((later := found.later[site]).logs):
                 seen[parent], previous[parent] = vectors, site
-                terms = _probed(
-                    family,
-                    vectors[:, None] * messages.narrow(found.later[site]),
-                    found.sent[site][0],
-                )
+                terms = vectors[:, None] * narrow(later, later.terms).terms
+                terms = _probed(family, terms, found.sent[site].terms[0])
                 vectors = pick(terms, len(core), rng.random(out[0].shape), picks[site])
             branches = np.tensordot(vectors, probed[site][:, :, 0], 1)
             seen[site] = pick(branches, core.shape[3], chance[site], picks[site])
