@@ -38,7 +38,7 @@ def conditional(tensor, row, columns):
 def test_marginals(model):
     for row in NOTHING, SOME:
         for columns in [0], [3, 0], [4, 1, 2], [0, 1, 2, 3, 4]:
-            found = queries.marginal(model.given(masks(row, SIZES)), columns)
+            found = queries.marginal(model.given(masks(row, SIZES))[0], columns)
             np.testing.assert_allclose(
                 found, conditional(joint(model), row, columns), atol=1e-12, rtol=0
             )
@@ -48,7 +48,9 @@ def test_marginals(model):
 def test_evidence_may_allow_several_labels(model):
     evidence, expected = masks(NOTHING, SIZES), joint(model)
     evidence[3][1:3], expected[:, :, :, 1:3] = False, 0
-    np.testing.assert_allclose(joint(model.given(evidence)), expected / expected.sum(), atol=1e-14)
+    np.testing.assert_allclose(
+        joint(model.given(evidence)[0]), expected / expected.sum(), atol=1e-14
+    )
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -110,7 +112,7 @@ def test_sample_frequencies_match_enumeration(model, row):
     for member in model.members:
         member.cores[member.topology.sites[0]][:, 0] *= 0.4  # skewed,
         member.cores[member.topology.sites[3]][:, 3] = 0  # and with an impossible label
-    codes = sample(model.given(masks(row, SIZES)), 100_000, RNG(0))
+    codes = sample(model.given(masks(row, SIZES))[0], 100_000, RNG(0))
     counts = np.bincount(np.ravel_multi_index(codes.T, SIZES), minlength=48)
     expected = conditional(joint(model), row, range(5)).ravel()
     assert not counts[expected == 0].any()
@@ -127,7 +129,7 @@ def test_many_columns_neither_overflow_nor_depend_on_the_cores(name, topology):
         np.testing.assert_array_equal(codes, sample(model, 3, RNG(0)))
     codes[0, 700] = -1
     (table,) = (t[0] for _, column, t in queries.posteriors(model, codes) if column == 700)
-    expected = queries.marginal(model.given(masks(codes[0], model.sizes)), [700])
+    expected = queries.marginal(model.given(masks(codes[0], model.sizes))[0], [700])
     np.testing.assert_allclose(table, expected, atol=1e-9)
 
 
@@ -138,7 +140,7 @@ def is_impossible(model, row):
         not t.any() for rows, _, t in queries.posteriors(model, np.array([row])) if len(rows)
     }
     try:
-        answers.add(not len(sample(model.given(masks(row, model.sizes)), 1, RNG(0))))
+        answers.add(not len(sample(model.given(masks(row, model.sizes))[0], 1, RNG(0))))
     except InputError as error:
         answers.add("probability 0" in str(error))
     (answer,) = answers

@@ -12,36 +12,42 @@ import numpy as np
 import pandas as pd
 
 from tnexp.api.labelled import LabelledMixture
-from tnexp.data.cells import Fillings, RawTable, categorical_text
-from tnexp.data.codebook import Codebook, Matched
+from tnexp.data.cells import RawTable
+from tnexp.data.codebook import Codebook
 from tnexp.data.column import Column
+from tnexp.data.conditions import Condition, Given, conditions_of
 from tnexp.data.rows import MISSING, Rows
-from tnexp.data.storage import PLAIN_NUMBERS, Storage
+from tnexp.data.storage import Storage
 from tnexp.data.table import read_weights
 from tnexp.errors import InputError, require_from, unknown
 from tnexp.models import queries, sampling
-from tnexp.models.mixture import Mixture
+from tnexp.models.mixture import Impossible, Mixture
 
-Given = Mapping[Any, Any] | None
 UNSEEN_CHOICES = ("error", "missing")
 
 
-def _lenient(unseen: str) -> bool:
+def lenient(unseen: str) -> bool:
     if unseen not in UNSEEN_CHOICES:
         raise unknown("value for unseen:", unseen, UNSEEN_CHOICES)
     return unseen == "missing"
 
 
 def codes_of(codebook: Codebook, table: RawTable, unseen: str) -> np.ndarray:
-    return codebook.encode(table, _lenient(unseen))
+    return codebook.encode(table, lenient(unseen))
 
 
-def rows_of(codebook: Codebook, table: RawTable, unseen: str, sample_weight: Any = None) -> Rows:
-    """A table's rows, by the model's weights and counts if it has those columns too."""
+def _weights(
+    codebook: Codebook, table: RawTable, sample_weight: Any = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """A table's counts and weights, by the model's columns for them if it has those too."""
     weight, tally = (
         n if n and table.places(n) else None for n in (codebook.weight, codebook.counts)
     )
-    weights = read_weights(table, weight, tally, sample_weight)[1]
+    return read_weights(table, weight, tally, sample_weight)
+
+
+def rows_of(codebook: Codebook, table: RawTable, unseen: str, sample_weight: Any = None) -> Rows:
+    weights = _weights(codebook, table, sample_weight)[1]
     return Rows(codes_of(codebook, table, unseen), weights, codebook.sizes)
 
 
@@ -55,55 +61,88 @@ def outside_range(codebook: Codebook, codes: np.ndarray) -> dict[str, int]:
     return {name: count for name, count in counts.items() if count}
 
 
-def _given(model: LabelledMixture, conditions: Mapping[int, tuple[int, float]]) -> Mixture:
-    masks = [np.ones(size, bool) for size in model.codebook.sizes]
-    for k, (code, _) in conditions.items():
-        masks[k] = np.arange(len(masks[k])) == code
-    return model.density.given(masks) if conditions else model.density
+def _given(model: LabelledMixture, conditions: Mapping[int, Condition]) -> tuple[Mixture, float]:
+    """The distribution of the rows that meet the conditions, and their probability."""
+    masks = [np.ones(size) for size in model.codebook.sizes]
+    for k, condition in conditions.items():
+        masks[k] = condition.mask
+    return model.density.given(masks) if conditions else (model.density, 1.0)
+
+
+def probability(model: LabelledMixture, given: Given) -> float:
+    conditions = conditions_of(model.codebook, given)
+    try:
+        return _given(model, conditions)[1]
+    except Impossible:
+        return 0.0
 
 
 def _frame(columns: Sequence[Column], arrays: Iterable[Any]) -> pd.DataFrame:
     found = {}
     for column, array in zip(columns, arrays, strict=True):
         dtype = object if str(array.dtype) == "object" else None  # or pandas would infer another
-        found[column.name if column.key is None else column.key] = pd.Series(
-            array, dtype=dtype, copy=False
-        )
+        found[column.title] = pd.Series(array, dtype=dtype, copy=False)
     return pd.DataFrame(found, copy=False)
 
 
 def marginal(
-    model: LabelledMixture, names: Sequence[Any], given: Given, text: bool = False
-) -> pd.DataFrame:
-    """A row for each combination of the columns' labels or bins, with its `probability`."""
-    places = [model.codebook.position(name) for name in names]
+    model: LabelledMixture, names: Sequence[Any], given: Given, table: RawTable | None = None,
+    text: bool = False,
+) -> pd.DataFrame:  # fmt: skip
+    """A row for each combination of the columns' labels or bins, with its `probability`.
+
+    With a table, also its `observed` share of the `rows` that meet the conditions and have a value
+    in these columns.
+    """
+    codebook = model.codebook
+    places, conditions = [codebook.position(n) for n in names], conditions_of(codebook, given)
     if not places or len(set(places)) < len(places):
         raise InputError("name at least one column, and each only once")
-    table = queries.marginal(_given(model, model.codebook.conditions(given or {})), places)
-    codes = np.indices(table.shape, np.int16).reshape(len(places), -1)
-    columns, name = [model.codebook.columns[k] for k in places], "probability"
+    chances = queries.marginal(_given(model, conditions)[0], places)
+    found: dict[str, Any] = {"probability": chances.ravel()}
+    if table is not None:
+        met = np.ones(len(table), bool)
+        for k, matched in zip(conditions, codebook.match(table, True, [*conditions]), strict=True):
+            met &= conditions[k].met(matched)
+        codes = np.array([matched.codes for matched in codebook.match(table, True, places)]).T
+        counts, weights = (
+            each * met * (codes >= 0).all(axis=1) for each in _weights(codebook, table)
+        )
+        seen = Rows(np.maximum(codes, MISSING), weights, chances.shape).counts(range(len(places)))
+        found |= {"observed": seen.ravel() / (seen.sum() or np.nan), "rows": int(counts.sum())}
+    codes = np.indices(chances.shape, np.int16).reshape(len(places), -1)
+    columns = [codebook.columns[k] for k in places]
     frame = _frame(columns, (c.decode(x, None, text) for c, x in zip(columns, codes, strict=True)))
-    while name in frame:
-        name += "_"
-    return frame.assign(**{name: table.ravel()})
+    return beside(frame, found)
+
+
+def free_name(name: str, taken: Any) -> str:
+    """With as many underscores as keep it apart from the names that are taken."""
+    return free_name(name + "_", taken) if name in taken else name
+
+
+def beside(frame: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
+    """With these columns after its own."""
+    new = {free_name(name, frame): column for name, column in columns.items()}
+    return pd.concat([frame, pd.DataFrame(new, frame.index)], axis=1)
 
 
 def sample(
     model: LabelledMixture, count: int, given: Given, seed: int | None, text: bool = False
 ) -> pd.DataFrame:
     require_from(0, whole=True, **{"the number of samples": count})
-    conditions, rng = model.codebook.conditions(given or {}), np.random.default_rng(seed)
-    codes, arrays = sampling.sample(_given(model, conditions), int(count), rng), []
+    conditions, rng = conditions_of(model.codebook, given), np.random.default_rng(seed)
+    codes, arrays = sampling.sample(_given(model, conditions)[0], int(count), rng), []
     for k, (column, cells) in enumerate(zip(model.codebook.columns, codes.T, strict=True)):
-        numbers, fixed = None, conditions.get(k, (0, np.nan))[1]
-        if column.bins and np.isfinite(fixed):  # it comes back as it was given, however precise
-            numbers = np.full(count, fixed)
-            if column.bins.rounded(np.array(fixed)) != fixed:
+        numbers, condition = None, conditions.get(k, Condition(column))
+        if column.bins:
+            numbers = condition.draw(cells, rng)
+            # A value comes back as it was given, however precise.
+            fixed = np.array([number for _, number in condition.values if np.isfinite(number)])
+            if (column.bins.rounded(fixed) != fixed).any():
                 column = replace(column, bins=replace(column.bins, decimals=None))
-            if column.storage.holds == "integer" and fixed % 1:
+            if column.storage.holds == "integer" and (fixed % 1).any():
                 column = replace(column, storage=Storage("floating"))
-        elif column.bins:
-            numbers = column.bins.draw(np.minimum(cells, len(column.bins) - 1), rng)
         arrays.append(column.decode(cells, numbers, text))
     return _frame(model.codebook.columns, arrays)
 
@@ -117,62 +156,15 @@ def states(model: LabelledMixture, table: RawTable, unseen: str) -> pd.DataFrame
         )
     codes = codes_of(model.codebook, table, unseen)
     chances = queries.class_posteriors(model.density.members[0], codes)
-    _require_possible(chances, table.index)
+    require_possible(chances.any(axis=1), table.index)
     names = [f"p_{k + 1}" for k in range(chances.shape[1])]
     return pd.DataFrame(
         {"class": chances.argmax(axis=1) + 1, **dict(zip(names, chances.T, strict=True))}
     )
 
 
-def _require_possible(chances: np.ndarray, index: Any) -> None:
-    if (impossible := ~chances.any(axis=1)).any():
-        raise InputError(
-            f"row {index[impossible][0]}: the model gives its known cells probability 0"
-        )
-
-
-def fillings(model: LabelledMixture, table: RawTable, unseen: str, text: bool = False) -> Fillings:
-    """For each gap, the most probable label given the rest of its row, or the mean of a number.
-
-    A label that the model has never seen is summed out, and stays as it is.
-    """
-    matches = list(model.codebook.match(table, _lenient(unseen)))
-    codes = np.array([matched.codes for matched in matches]).T
-    best, means = np.full_like(codes, MISSING), dict[int, np.ndarray]()
-    for rows, k, chances in queries.posteriors(model.density, np.maximum(codes, MISSING)):
-        _require_possible(chances, table.index[rows])
-        if bins := matches[k].column.bins:  # together, its numbers compete with its other labels
-            inside = chances[:, : len(bins)]
-            mean, inside[:, 0] = inside @ bins.means, inside.sum(axis=1)
-            means.setdefault(k, np.zeros(len(table)))[rows] = mean / inside[:, 0].clip(1e-300)
-        best[rows, k] = chances.argmax(axis=1)
-    found = {}
-    for k, matched in enumerate(matches):
-        if len(rows := np.flatnonzero(codes[:, k] == MISSING)):
-            numbers = matched.column.bins.rounded(means[k][rows]) if matched.column.bins else None
-            found[matched.position] = rows, _as_in(matched, best[rows, k], numbers, text)
-    return found
-
-
-def _as_in(matched: Matched, codes: np.ndarray, numbers: np.ndarray | None, text: bool) -> Any:
-    """Values as the table's own column writes and holds them, as far as its other cells show."""
-    _, cells, found, column = matched
-    known = (found >= 0) & (found < len(column.bins or column.labels))
-    if known.any() and not text:
-        storage = Storage.of(cells, known)
-        # A file without types may hold whole numbers only by chance.
-        if storage.dtype is None and {storage.holds, column.storage.holds} <= set(PLAIN_NUMBERS):
-            storage = column.storage
-        column = replace(column, storage=storage)
-    elif not text and cells.dtype is None:
-        column = replace(column, storage=column.storage._replace(dtype=None))
-    if column.bins:
-        return column.decode(codes, numbers, text)
-    spelt, own = list(column.labels), dict(zip(found.tolist(), range(len(found)), strict=True))
-    values, exact = list(column.storage.values(spelt)), {t: k for k, t in enumerate(cells.labels)}
-    for code in set(own) & set(range(len(spelt))):
-        k = exact.get(spelt[code], own[code])
-        spelt[code], values[code] = cells.labels[k], cells.values[k]
-    if text:
-        return categorical_text(spelt, codes)
-    return pd.Series(values, dtype=object).infer_objects().array.take(codes)
+def require_possible(possible: Any, index: pd.Index, rows: Any = slice(None)) -> None:
+    """`possible` says it of each of these `rows` of a table."""
+    if not possible.all():
+        row = index[rows][~possible][0]
+        raise InputError(f"row {row}: the model gives its known cells probability 0")

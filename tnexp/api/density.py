@@ -1,20 +1,22 @@
-"""The scikit-learn face of `tnexp fit`, `score`, `query`, `sample` and `impute`."""
+"""The scikit-learn face of `tnexp fit`, `score`, `query`, `sample`, `predict` and `impute`."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.base import BaseEstimator, DensityMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tnexp.api import answers, model_file
+from tnexp.api import answers, imputation, model_file, prediction
 from tnexp.api.fit import fit_table
 from tnexp.api.labelled import LabelledMixture
 from tnexp.api.seeds import seed_of
-from tnexp.data.cells import RawTable, as_frame, put
+from tnexp.data.cells import Fillings, RawTable, as_frame, put
+from tnexp.data.conditions import Given
 from tnexp.data.table import TableOptions, make_table
 from tnexp.errors import InputError
 from tnexp.fitting.settings import FitOptions
@@ -24,7 +26,7 @@ def _several(value: Any) -> Sequence[Any]:
     return () if value is None else [value] if np.isscalar(value) else list(value)
 
 
-class DensityModel(DensityMixin, BaseEstimator):
+class DensityModel(DensityMixin, TransformerMixin, BaseEstimator):
     """A probability distribution over the rows of a table of labels, numbers and dates.
 
     Parameters
@@ -100,15 +102,16 @@ class DensityModel(DensityMixin, BaseEstimator):
         except InputError as error:
             raise AttributeError(f"cores_: {error}") from None
 
-    def _frame(self, X: Any) -> pd.DataFrame:
-        """A DataFrame is matched by name, and an array by position."""
+    def _frame(self, X: Any, optional: str | None = None) -> pd.DataFrame:
+        """A DataFrame is matched by name, and an array by position. It may lack the `optional`."""
         check_is_fitted(self)
         frame, names = as_frame(X), self.fitted_.codebook.names
         if isinstance(X, pd.DataFrame):
             return frame
-        for candidates in (self.feature_names_in_, names):
+        whole = [list(self.feature_names_in_), names]
+        for candidates in [*whole, *([n for n in each if n != optional] for each in whole)]:
             if len(candidates) == frame.shape[1]:
-                return frame.set_axis(list(candidates), axis=1)
+                return frame.set_axis(candidates, axis=1)
         raise InputError(
             f"the array has {frame.shape[1]} columns, and the model takes {len(names)}"
         )
@@ -126,24 +129,101 @@ class DensityModel(DensityMixin, BaseEstimator):
         rows = answers.rows_of(self.fitted_.codebook, table, self.unseen, sample_weight)
         return -rows.nll(self.fitted_.density.log_prob(rows.codes))
 
-    def marginal(self, columns: Any, given: Mapping[Any, Any] | None = None) -> pd.DataFrame:
-        """The `probability` of each combination of the columns' labels, given others' values."""
+    def marginal(self, columns: Any, given: Given = None, table: Any = None) -> pd.DataFrame:
+        """The `probability` of each combination of the columns' labels, given some conditions.
+
+        `given` maps columns to a value or a list of values, or is a list such as
+        `["sex=f", "age>=40"]`. A `table` adds its own `observed` shares, and its number of `rows`.
+        """
         check_is_fitted(self)
-        return answers.marginal(self.fitted_, _several(columns), given)
+        raw = None if table is None else RawTable.of(self._frame(table))
+        return answers.marginal(self.fitted_, _several(columns), given, raw)
+
+    def probability(self, given: Given) -> float:
+        """Of a row that meets the conditions."""
+        check_is_fitted(self)
+        return answers.probability(self.fitted_, given)
 
     def sample(
-        self, n_samples: int = 1, given: Mapping[Any, Any] | None = None, random_state: Any = None
+        self, n_samples: int = 1, given: Given = None, random_state: Any = None
     ) -> pd.DataFrame:
         """Exact, independent rows. Without a `random_state`, each call draws new ones."""
         check_is_fitted(self)
         return answers.sample(self.fitted_, n_samples, given, seed_of(random_state))
 
-    def impute(self, X: Any) -> Any:
-        """A copy of `X` with each gap filled, given its row: the likeliest label, or the mean."""
-        frame = self._frame(X).copy()
-        for k, filling in answers.fillings(self.fitted_, RawTable.of(frame), self.unseen).items():
-            frame.isetitem(k, put(frame.iloc[:, k], *filling))
-        return frame if isinstance(X, pd.DataFrame) else frame.to_numpy()
+    def impute(self, X: Any, draws: int | None = None, random_state: Any = None) -> Any:
+        """A copy of `X` with each gap filled, given its row: the likeliest label, or the mean.
+
+        With `draws`, that many copies whose gaps are drawn, one below the other, after a column
+        `draw`. A column of the model's that `X` lacks is added.
+        """
+        frame, model = self._frame(X), self.fitted_
+        table = model.codebook.filled_out(RawTable.of(frame))
+
+        def filled(fillings: Fillings) -> pd.DataFrame:
+            copy = frame.copy()
+            for k, (rows, values) in sorted(fillings.items()):
+                if k < frame.shape[1]:
+                    copy.isetitem(k, put(frame.iloc[:, k], rows, values))
+                else:
+                    copy[table.keys[k]] = values
+            return copy
+
+        if draws is None:
+            found = filled(imputation.fillings(model, table, self.unseen))
+        else:
+            each = imputation.drawn_fillings(
+                model, table, self.unseen, draws, seed_of(random_state)
+            )
+            found = imputation.stacked(list(map(filled, each)))
+        return found if isinstance(X, pd.DataFrame) else found.to_numpy()
+
+    def transform(self, X: Any) -> Any:
+        """`impute`, for a Pipeline."""
+        return self.impute(X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        check_is_fitted(self)
+        return np.array(
+            self.feature_names_in_ if input_features is None else input_features, object
+        )
+
+    def _predicted(self, X: Any, column: Any) -> tuple[prediction.Prediction, pd.Index]:
+        check_is_fitted(self)
+        if column is None and len(targets := self.fitted_.training.get("targets", ())) != 1:
+            raise InputError("name the column to predict, or fit with one target")
+        name = targets[0] if column is None else column
+        frame = self._frame(X, self.fitted_.codebook.names[self.fitted_.codebook.position(name)])
+        found = prediction.predict(self.fitted_, RawTable.of(frame), name, self.unseen)
+        for note in found.notes:
+            warnings.warn(note, stacklevel=3)
+        return found, frame.index
+
+    def predict(self, X: Any, column: Any = None) -> Any:
+        """For each row, the column's likeliest label or its mean, given the row's other cells.
+
+        `X` need not have the column. By default it is the `target`.
+        """
+        found, index = self._predicted(X, column)
+        values = pd.Series(found.values(), index, name=found.matched.column.title)
+        return values if isinstance(X, pd.DataFrame) else values.to_numpy()
+
+    def predict_proba(self, X: Any, column: Any = None) -> pd.DataFrame:
+        """The same as probabilities, with a column for each label or bin."""
+        found, index = self._predicted(X, column)
+        labels = found.matched.column.decode(np.arange(found.chances.shape[1]), None, False)
+        return pd.DataFrame(found.chances, index, pd.Index(list(labels)))
+
+    def predict_interval(self, X: Any, column: Any = None) -> pd.DataFrame:
+        """For a number or a date, `low` and `high`: a central 90% interval."""
+        found, index = self._predicted(X, column)
+        return pd.DataFrame(found.interval(), index)
+
+    def explain(self, X: Any) -> pd.DataFrame:
+        """Each row's `suspect_column`, `suspect_value`, `expected_value` and `surprise` in nats."""
+        frame = self._frame(X)
+        found = prediction.explain(self.fitted_, RawTable.of(frame), self.unseen)
+        return pd.DataFrame(found, frame.index)
 
     def states(self, X: Any) -> pd.DataFrame:
         """In a star, each row's most probable `class`, and its probabilities `p_1`, `p_2`, ..."""

@@ -66,7 +66,11 @@ def fitted_to(table: Table, mixture: Mixture, **facts: Any) -> LabelledMixture:
     if "kl" not in facts:
         most = len(rows) if len(members) == 1 else _SCORED // len(members) // len(rows.sizes)
         some = rows.take(rows.weights > 0).sample(max(1000, most)) if most < len(rows) else rows
-        facts |= {"rows": len(rows), "nll": some.nll(mixture.log_prob(some.codes))}
+        facts |= {
+            "rows": len(rows),
+            "worth": rows.worth,
+            "nll": some.nll(mixture.log_prob(some.codes)),
+        }
         facts |= {"nll_rows": len(some)} if len(some) < len(rows) else {}
     small = sum(rows.sizes) <= _INFORMATION_LABELS
     pairs = Pairs.of(rows.sample(_INFORMATION_ROWS)) if small else None

@@ -1,5 +1,6 @@
 """A distribution together with its table's labels: what a model file holds."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
@@ -38,6 +39,12 @@ class LabelledMixture:
     def order(self) -> list[int]:
         """The columns in the order of the first member's sites."""
         return list(self.density.members[0].topology.visible.columns)
+
+    @property
+    def observations(self) -> float:
+        """How many whole rows of equal weight it has learnt from. A tensor is known exactly."""
+        rows = self.training.get("worth", self.training.get("rows", math.inf))
+        return math.inf if "kl" in self.training else float(rows)
 
     def report(self) -> list[str]:
         """The model's size and what is known of its training, a line each."""

@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,15 +9,19 @@ import click
 
 from tnexp.cli import options, tables
 from tnexp.cli.options import say
-from tnexp.errors import InputError
 
 if TYPE_CHECKING:
     from tnexp.api.labelled import LabelledMixture
+    from tnexp.data.cells import RawTable
+    from tnexp.data.codebook import Codebook
 
 model_argument = click.argument("model", type=options.FILE)
 table_argument = click.argument("table", type=options.FILE)
 given_option = click.option(
-    "--given", multiple=True, metavar="COLUMN=VALUE", help="Condition on this. Repeatable."
+    "--given",
+    multiple=True,
+    metavar="CONDITION",
+    help="COLUMN=VALUE, or with <, <=, > or >=. Repeatable; several values mean any of them.",
 )
 unseen_option = click.option(
     "--unseen",
@@ -38,17 +41,16 @@ def _mixture(path: Path) -> "LabelledMixture":
     return load(path, LabelledMixture)
 
 
-def _conditions(pairs: Sequence[str], model: "LabelledMixture") -> dict[str, str]:
-    """Names and labels may both hold "=", so split where the left part is a column."""
-    conditions, names = dict[str, str](), model.codebook.names
-    for pair in pairs:
-        cuts = [k for k, letter in enumerate(pair) if letter == "="]
-        if not cuts:
-            raise InputError(f"--given takes COLUMN=VALUE, not {pair!r}")
-        cut = next((k for k in reversed(cuts) if pair[:k].strip() in names), cuts[0])
-        if conditions.setdefault(pair[:cut], pair[cut + 1 :]) != pair[cut + 1 :]:
-            raise InputError(f"--given names two values for {pair[:cut]!r}")
-    return conditions
+def _read_all(path: Path, reading: dict[str, Any], fitted: "LabelledMixture") -> "RawTable":
+    """For an answer about each row, so with those that are empty."""
+    return tables.read(path, reading, fitted.codebook, whole=True)
+
+
+def _row_names(table: "RawTable", codebook: "Codebook", text: bool) -> dict[str, Any]:
+    """The table's id columns."""
+    from tnexp.data.writing import converted
+
+    return {table.names[k]: converted(table, k, None, text) for k in codebook.id_places(table)}
 
 
 @click.command()
@@ -107,7 +109,10 @@ def info(model: Path, plot: Path | None, table: Path | None, **reading: Any) -> 
 @table_argument
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with nll and rows.")
 @click.option(
-    "--rows", "per_row", type=options.FILE, help="Write each row's log-probability to this file."
+    "--rows",
+    "per_row",
+    type=options.FILE,
+    help="Write each row's log-probability and most surprising cell to this file.",
 )
 @unseen_option
 @tables.file_options
@@ -120,12 +125,12 @@ def score(
     """
     import pandas as pd
 
-    from tnexp.api import answers, model_file
+    from tnexp.api import answers, model_file, prediction
     from tnexp.api.labelled import Labelled
     from tnexp.data.writing import is_text, write_table
 
     options.check_output(per_row, model, table)
-    is_text(per_row)
+    text = is_text(per_row)
     fitted = model_file.load(model, Labelled)
     codebook = fitted.codebook
     rows = answers.rows_of(codebook, frame := tables.read(table, reading, codebook), unseen)
@@ -139,7 +144,11 @@ def score(
             f"the first in row {frame.index[impossible][0]}"
         )
     if per_row:
-        write_table(pd.DataFrame({"row": frame.index, "log_probability": logs}), per_row)
+        found = pd.DataFrame({"row": frame.index, "log_probability": logs})
+        found = answers.beside(found, _row_names(frame, codebook, text))
+        if isinstance(fitted, model_file.LabelledMixture):
+            found = answers.beside(found, prediction.explain(fitted, frame, unseen, text))
+        write_table(found, per_row)
     # JSON has no word for infinity, but its readers take 1e999 for it.
     as_object = json.dumps({"nll": nll, "rows": len(logs)}).replace("Infinity", "1e999")
     click.echo(as_object if as_json else f"NLL {nll:.6f} nats per row, on {len(logs):,} rows")
@@ -149,19 +158,23 @@ def score(
 @model_argument
 @click.argument("columns", nargs=-1, required=True, metavar="COLUMN...")
 @given_option
+@click.option("--table", type=options.FILE, help="Add this table's own shares, and its count.")
 @output_option
+@tables.file_options
 def query(
-    model: Path, columns: tuple[str, ...], given: tuple[str, ...], output: Path | None
-) -> None:
+    model: Path, columns: tuple[str, ...], given: tuple[str, ...], table: Path | None,
+    output: Path | None, **reading: Any,
+) -> None:  # fmt: skip
     """Print the joint distribution of some columns, as CSV."""
     from tnexp.api import answers
     from tnexp.data.writing import is_text, write_table
 
-    options.check_output(output, model)
+    options.check_output(output, model, *filter(None, [table]))
     fitted = _mixture(model)
-    write_table(
-        answers.marginal(fitted, columns, _conditions(given, fitted), is_text(output)), output
-    )
+    raw = tables.read(table, reading, fitted.codebook) if table else None
+    write_table(answers.marginal(fitted, columns, given, raw, is_text(output)), output)
+    if given:
+        say(f"probability of the condition: {answers.probability(fitted, given):.6g}")
 
 
 @click.command()
@@ -179,31 +192,75 @@ def sample(
 
     options.check_output(output, model)
     fitted = _mixture(model)
-    write_table(
-        answers.sample(fitted, count, _conditions(given, fitted), seed, is_text(output)), output
-    )
+    write_table(answers.sample(fitted, count, given, seed, is_text(output)), output)
 
 
 @click.command()
 @model_argument
 @table_argument
+@click.argument("column")
 @output_option
 @unseen_option
 @tables.file_options
-def impute(model: Path, table: Path, output: Path | None, unseen: str, **reading: Any) -> None:
+def predict(
+    model: Path, table: Path, column: str, output: Path | None, unseen: str, **reading: Any
+) -> None:
+    """Print a prediction of one column for each row, from the row's other cells, as CSV.
+
+    A label comes with the probability of each, and a number with a central 90% interval.
+    """
+    import pandas as pd
+
+    from tnexp.api import answers, prediction
+    from tnexp.data.writing import is_text, write_table
+
+    options.check_output(output, model, table)
+    text, fitted = is_text(output), _mixture(model)
+    found = prediction.predict(fitted, raw := _read_all(table, reading, fitted), column, unseen)
+    say(*found.notes)
+    own = _row_names(raw, fitted.codebook, text) | {found.matched.column.name: found.values(text)}
+    frame = answers.beside(pd.DataFrame(own), found.details(text))
+    frame.insert(0, answers.free_name("row", frame), raw.index)
+    write_table(frame, output)
+
+
+@click.command()
+@model_argument
+@table_argument
+@click.option(
+    "--draws",
+    type=click.IntRange(min=1),
+    metavar="M",
+    help="Multiple imputation: print M copies whose gaps are drawn, after a column `draw`.",
+)
+@click.option("--seed", type=options.SEED, metavar="N", help="Makes the draws repeatable.")
+@output_option
+@unseen_option
+@tables.file_options
+def impute(
+    model: Path, table: Path, draws: int | None, seed: int | None, output: Path | None, unseen: str,
+    **reading: Any,
+) -> None:  # fmt: skip
     """Print a table with its empty cells filled, and nothing else changed.
 
     Given the known cells of its row, each gets its most probable label, or the mean of its number.
+    A column of the model's that the table lacks is added.
     """
-    from tnexp.api import answers
-    from tnexp.data.writing import is_text, write_filled
+    from tnexp.api import imputation
+    from tnexp.data import writing
+    from tnexp.data.cells import listed
 
     options.check_output(output, model, table)
-    fitted = _mixture(model)
-    text, raw = is_text(output, table), tables.read(table, reading, fitted.codebook, whole=True)
-    write_filled(
-        raw, answers.fillings(fitted, raw, unseen, text or bool(raw.separator)), table, output
-    )
+    text, fitted = writing.is_text(output, table), _mixture(model)
+    raw = fitted.codebook.filled_out(_read_all(table, reading, fitted))
+    say(*[f"added, since the table lacks it: {listed(raw.added)}"] * bool(raw.added))
+    spelt = text or bool(raw.separator)
+    if draws is None:
+        writing.write_filled(raw, imputation.fillings(fitted, raw, unseen, spelt), table, output)
+    else:
+        each = imputation.drawn_fillings(fitted, raw, unseen, draws, seed, spelt)
+        copies = list(writing.filled_frames(raw, each, text))
+        writing.write_copies(imputation.stacked(copies), raw, table, output)
 
 
 @click.command()
@@ -246,4 +303,4 @@ def export(model: Path, form: str, output: Path) -> None:
     say(f"wrote {output}")
 
 
-COMMANDS = [info, score, query, sample, impute, states, export]
+COMMANDS = [info, score, query, sample, predict, impute, states, export]

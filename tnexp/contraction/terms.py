@@ -94,7 +94,7 @@ def _operator(core: np.ndarray, symbol: int, squared: bool) -> np.ndarray:
     labels, count = np.empty(size, np.int64), 0
     for x in range(size) if symbol < 0 else range(symbol, symbol + 1):
         labels[count] = x
-        count += symbol >= 0 or not squared or core[:, x].any()
+        count += 1 if symbol >= 0 or not squared or core[:, x].any() else 0
     out = np.zeros((source, max(1, count * slices * squared), target), core.dtype)
     for a in range(source):
         for k in range(count * slices):

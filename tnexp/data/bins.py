@@ -9,6 +9,9 @@ import numpy as np
 
 # The quantiles that a bin keeps. Those near the ends stop an outlier from stretching many draws.
 _KNOTS = np.array([0, 0.05, 0.25, 0.5, 0.75, 0.95, 1])
+_MEDIAN = 3
+# The least and the greatest power with which a tail is taken to fall.
+_POWERS = 2, 8
 
 
 def bin_count(rows: float) -> int:
@@ -101,11 +104,66 @@ class Bins:
         numbers = origin + np.rint((numbers - origin) / step) * step if step else numbers
         return numbers if self.decimals is None else np.round(numbers, self.decimals) + 0.0
 
-    def draw(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """A number from each of these bins; from an outer one, the nearest value that was seen."""
-        levels = 2.0 * np.arange(len(self))[:, None] + _KNOTS  # all bins along one axis
-        chance = 2.0 * codes + rng.random(len(codes))
-        return self.rounded(np.interp(chance, levels.ravel(), np.ravel(self.knots)))
+    def _at(self, codes: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """Each bin's quantile at its level; in an outer one, the nearest value that was seen."""
+        axis = 2.0 * np.arange(len(self))[:, None] + _KNOTS  # all bins along one axis
+        return self.rounded(np.interp(2.0 * codes + levels, axis.ravel(), np.ravel(self.knots)))
+
+    def _inward(self, low: float, high: float) -> np.ndarray:
+        """The limits, moved inward to the nearest numbers that the column could hold."""
+        limits = np.array([low, high])
+        if not self.step:
+            return limits
+        limits = limits.clip(self.knots[0][0] - self.step, self.knots[-1][-1] + self.step)
+        near, inward = self.rounded(limits), np.array([self.step, -self.step])
+        return self.rounded(near + inward * ((near - limits) * inward < 0))
+
+    def span(self, low: float, high: float) -> np.ndarray:
+        """(2, bin): the levels between which a bin's quantiles lie from `low` to `high`."""
+        ends = self._inward(low, high) + np.array([-0.5, 0.5]) * self.step
+        ends = np.nextafter(ends, [-np.inf, np.inf])
+        levels = np.array([np.interp(ends, knots, _KNOTS) for knots in self.knots]).T
+        return np.maximum(levels, levels[0])
+
+    def share_of_one(self, code: int) -> float:
+        """What one value counts for in its bin. Without a grid, it stands for all of the bin."""
+        knots = self.knots[code]
+        return 1 / round(1 + (knots[-1] - knots[0]) / self.step) if self.step else 1.0
+
+    def draw(
+        self, codes: np.ndarray, rng: np.random.Generator, low: float = -math.inf,
+        high: float = math.inf,
+    ) -> np.ndarray:  # fmt: skip
+        """A number within the limits from each of these bins. A code beyond is the last bin."""
+        codes = np.minimum(codes, len(self) - 1)
+        starts, ends = self.span(low, high)
+        levels = starts[codes] + (ends - starts)[codes] * rng.random(len(codes))
+        return self._at(codes, levels).clip(*self._inward(low, high))
+
+    def quantile(self, chances: np.ndarray, level: float) -> np.ndarray:
+        """Of each distribution in `chances` (row, bin)."""
+        totals = chances.cumsum(axis=1)
+        wanted, rows = level * totals[:, -1], np.arange(len(chances))
+        codes = (totals < wanted[:, None]).sum(axis=1)
+        beyond = (totals[rows, codes] - wanted) / chances[rows, codes].clip(1e-300)
+        return self._at(codes, (1 - beyond).clip(0, 1))
+
+    def remoteness(self, numbers: np.ndarray) -> np.ndarray:
+        """In nats, how much rarer than the middle of the first or last bin a number beyond it is.
+
+        A bin cannot tell 90 from 900. So each tail is taken as a power law from the middle bin,
+        with the power that the outermost bin's own spread suggests (Hill, 1975).
+        """
+        knots, nats = np.array(self.knots), np.zeros(len(numbers))
+        centre, outer = knots[len(self) // 2, _MEDIAN], int(self.has_outside)
+        for inner, middle in knots[outer, [-1, _MEDIAN]], knots[-1 - outer, [0, _MEDIAN]]:
+            if middle != centre:
+                steepest = 2 ** (-1 / _POWERS[1])
+                ratio = np.clip(
+                    (inner - centre) / (middle - centre), 2 ** (-1 / _POWERS[0]), steepest
+                )
+                nats -= np.log(np.fmax((numbers - centre) / (middle - centre), 1)) / np.log2(ratio)
+        return nats
 
     def names(self, write: Callable[[np.ndarray], list[str]]) -> list[str]:
         """Each bin's least and greatest value."""

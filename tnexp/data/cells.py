@@ -87,6 +87,7 @@ class RawTable:
     index    what messages call each row; in a file, the number that a spreadsheet shows
     unnamed  the columns that only hold a Parquet file's index
     rewrite  for a file: writes it again with its gaps filled, and nothing else changed
+    added    the names of the last columns, if the file does not have them
     """
 
     keys: list[Any]
@@ -97,7 +98,8 @@ class RawTable:
     notes: list[str] = field(default_factory=list)
     unnamed: Sequence[int] = ()
     separator: str | None = None
-    rewrite: Callable[[Fillings, BinaryIO], None] | None = None
+    rewrite: Callable[[Fillings, Sequence[str], BinaryIO], None] | None = None
+    added: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         require_width(len(self.keys))
@@ -141,6 +143,18 @@ class RawTable:
             if filled.all():
                 break
         return filled
+
+    def _empty(self) -> Cells:
+        return Cells(np.full(len(self), -1, np.int8), [], text=bool(self.separator))
+
+    def with_empty(self, keys: Sequence[Any]) -> "RawTable":
+        """With further columns, all of gaps."""
+        columns, added = [*self.columns, *(self._empty() for _ in keys)], list(map(label_of, keys))
+        return replace(self, keys=[*self.keys, *keys], columns=columns, added=[*self.added, *added])
+
+    def emptied(self, place: int | None) -> "RawTable":
+        columns = [self._empty() if k == place else each for k, each in enumerate(self.columns)]
+        return replace(self, columns=columns)
 
     def take(self, rows: np.ndarray) -> "RawTable":
         """The rows of a mask."""

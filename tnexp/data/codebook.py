@@ -3,18 +3,20 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from tnexp.data.cells import Cells, RawTable, label_of
-from tnexp.data.column import DATE, UNSEEN, Column, numbers_in
+from tnexp.data.column import UNSEEN, Column
 from tnexp.data.notation import Hints, naming
 from tnexp.data.rows import MISSING
 from tnexp.data.storage import own_numbers
 from tnexp.errors import InputError, unknown
+
+ID_NAME = re.compile(r"(^|[^A-Za-z])(?i:id|uuid|index)$|[a-z](ID|Id)$|^column 1$|^Unnamed: 0$")
 
 
 class Marks(NamedTuple):
@@ -45,17 +47,25 @@ def value_of(label: str) -> float | None:
 
 
 class Matched(NamedTuple):
-    """A model's column in a table: where, its cells, each value's code, and its notation there."""
+    """A model's column in a table: where, its cells, and its notation there.
+
+    For each of the cells' values, `found` has its code, and `exact` its number if it lies in a bin.
+    """
 
     position: int
     cells: Cells
     found: np.ndarray
+    exact: np.ndarray
     column: Column
 
     @property
     def codes(self) -> np.ndarray:
         labels = self.column.labels
         return self.cells.by_row(self.found, labels.index("") if "" in labels else MISSING)
+
+    @property
+    def numbers(self) -> np.ndarray:
+        return self.cells.by_row(self.exact, np.nan)
 
 
 @dataclass(frozen=True)
@@ -65,6 +75,7 @@ class Codebook:
     weight, counts  the names of those columns, if the table had them
     header          False if the table's columns had no names
     inputs          the names of all the table's columns, if they were not just these
+    ids             those that were left out because they name the rows
     """
 
     columns: tuple[Column, ...]
@@ -73,6 +84,7 @@ class Codebook:
     counts: str | None = None
     header: bool = True
     inputs: Sequence[str] = ()
+    ids: Sequence[str] = ()
 
     @classmethod
     def numbered(cls, sizes: Sequence[int]) -> "Codebook":
@@ -88,6 +100,7 @@ class Codebook:
             "counts": self.counts,
             "no_header": not self.header,
             "inputs": self.inputs,
+            "ids": self.ids,
         }
         return {
             "columns": [column.name for column in columns],
@@ -110,7 +123,7 @@ class Codebook:
         numbers, header = meta.get("missing_numbers", ()), not meta.get("no_header")
         marks = Marks(meta.get("missing", ()), numbers, meta.get("merge_case", False))
         reading = meta.get("weight"), meta.get("counts"), header, meta.get("inputs", ())
-        return cls(columns, marks, *reading), [places[name] for name in names]
+        return cls(columns, marks, *reading, meta.get("ids", ())), [places[name] for name in names]
 
     @cached_property
     def names(self) -> list[str]:
@@ -128,22 +141,57 @@ class Codebook:
             raise unknown("column", name, self.names)
         return self.names.index(name) if name in self.names else alike[0]
 
-    def _lookup(self, column: Column, cells: Cells, hints: Hints) -> tuple[np.ndarray, Column]:
+    def matched(self, column: Column, position: int, cells: Cells, hints: Hints) -> Matched:
         with naming(column.name):
-            found, written = column.lookup(cells, hints, self.marks.merge_case)
-        return np.where(self.marks.within(cells), MISSING, found).astype(np.int16), written
+            found, numbers, written = column.lookup(cells, hints, self.marks.merge_case)
+        marked = self.marks.within(cells)
+        found = np.where(marked, MISSING, found).astype(np.int16)
+        return Matched(position, cells, found, np.where(marked, np.nan, numbers), written)
 
-    def match(self, table: RawTable, unseen_as_missing: bool) -> Iterator[Matched]:
-        """Find each column in a table, by name."""
-        ours = set(self.names)
-        for column in self.columns:
-            # A name that differs in case will do, unless it is another of the model's.
-            alike = {table.names[k] for k in table.places(column.name)}
-            names = [name for name in alike if name == column.name or name not in ours]
-            if len(names) != 1:
+    def _place(self, column: Column, table: RawTable) -> int | None:
+        """A name that differs in case will do, unless it is another of the model's."""
+        alike = {table.names[k] for k in table.places(column.name)}
+        names = [name for name in alike if name == column.name or name not in self.names]
+        return table.position(names[0]) if len(names) == 1 else None
+
+    def filled_out(self, table: RawTable, ignored: int | None = None) -> RawTable:
+        """With an empty column for each that the table lacks, and in place of the `ignored` one.
+
+        That is refused where a column may only have another name, or none.
+        """
+        places = [self._place(column, table) for column in self.columns]
+        lacking = [c for c, place in zip(self.columns, places, strict=True) if place is None]
+        strangers = {name.casefold(): name for name in set(table.names) - {*self.inputs}}
+        for place in set(places) - {None}:
+            strangers.pop(table.names[place or 0].casefold(), None)
+        for column in lacking:
+            lacks = f"the table lacks the model's column {column.name!r}"
+            if len(lacking) == len(places) or not (self.header and table.header):
+                raise InputError(lacks)
+            asked = ignored is not None and column is self.columns[ignored]
+            for name in (
+                [] if asked else get_close_matches(column.name.casefold(), strangers, 1, 0.7)
+            ):
+                raise InputError(f"{lacks}; if {strangers[name]!r} is not that, add it empty")
+        table = table.with_empty([column.title for column in lacking])
+        return (
+            table if ignored is None else table.emptied(self._place(self.columns[ignored], table))
+        )
+
+    def id_places(self, table: RawTable) -> list[int]:
+        """Where the table has columns that name its rows."""
+        others = set(table.names) - set(self.names)
+        ids = {name for name in others if name in self.ids or ID_NAME.search(name)}
+        return [k for k, name in enumerate(table.names) if name in ids]
+
+    def match(
+        self, table: RawTable, unseen_as_missing: bool, only: Sequence[int] | None = None
+    ) -> Iterator[Matched]:
+        """Find each column in a table by name, or `only` some."""
+        for column in self.columns if only is None else (self.columns[k] for k in only):
+            if (k := self._place(column, table)) is None:
                 raise InputError(f"the table lacks the model's column {column.name!r}")
-            cells = table.cells(k := table.position(names[0]))
-            matched = Matched(k, cells, *self._lookup(column, cells, table.hints))
+            matched = self.matched(column, k, cells := table.cells(k), table.hints)
             if not unseen_as_missing and UNSEEN in matched.found and UNSEEN in matched.codes:
                 row, kind = np.argmax(matched.codes == UNSEEN), f" a {column.kind}, nor"
                 label, kind = cells.labels[cells.codes[row]], kind if column.bins else ""
@@ -161,24 +209,3 @@ class Codebook:
         for k, matched in enumerate(self.match(table, unseen_as_missing)):
             codes[:, k] = np.maximum(matched.codes, MISSING)
         return codes
-
-    def conditions(self, given: Mapping[Any, Any]) -> dict[int, tuple[int, float]]:
-        """For each column that is `given`, the code of its value, and its number or NaN."""
-        found: dict[int, tuple[int, float]] = {}
-        for name, value in given.items():
-            column = self.columns[k := self.position(name)]
-            cells = Cells.of(column.name, pd.Series([value]))
-            try:
-                code = Matched(k, cells, *self._lookup(column, cells, Hints())).codes[0]
-            except InputError:
-                raise InputError(
-                    f"{value!r} can be read in two ways; write it as the table's column "
-                    f"{column.name!r} did, or as 1234.5 or 2020-12-31"
-                ) from None
-            if code < 0:
-                raise unknown(f"value of column {column.name!r}:", label_of(value), column.labels)
-            dated, known = column.kind == DATE, column.notation
-            (number,) = numbers_in(cells, dated, Hints(), known)[1] if column.bins else [np.nan]
-            if found.setdefault(k, (code, number))[0] != code:
-                raise InputError(f"two values are given for column {column.name!r}")
-        return found

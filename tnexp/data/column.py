@@ -94,9 +94,36 @@ class Column:
             return np.zeros(len(self.labels), int) if self.kind == ORDINAL else None
         return np.append(self.bins.runs(), -1 - np.arange(len(self.labels) - len(self.bins)))
 
-    def lookup(self, cells: Cells, hints: Hints, merge_case: bool) -> tuple[np.ndarray, "Column"]:
-        """Each value's code, or MISSING, or UNSEEN. Also this column, as these cells write it."""
+    @property
+    def title(self) -> Any:
+        """Its name, in the type that the table gave it."""
+        return self.name if self.key is None else self.key
+
+    @property
+    def _own_numbers(self) -> np.ndarray:
+        return read_numbers(self.labels, Hints(self.notation.decimal or None), self.notation)[1]
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether it holds numbers or dates, binned or not."""
+        return bool(self.bins or (self.kind == ORDINAL and np.isfinite(self._own_numbers).any()))
+
+    @property
+    def scale(self) -> np.ndarray:
+        """Each label's number, or among ordered words its place. NaN unless it is an ordinal."""
+        if self.kind != ORDINAL:
+            return np.full(len(self.labels), np.nan)
+        return self._own_numbers if self.is_numeric else np.arange(len(self.labels), dtype=float)
+
+    def lookup(
+        self, cells: Cells, hints: Hints, merge_case: bool
+    ) -> tuple[np.ndarray, np.ndarray, "Column"]:
+        """Each value's code (or MISSING, or UNSEEN), and if it lies in a bin its number.
+
+        Also this column, as these cells write it.
+        """
         found, column = np.full(len(cells.values), UNSEEN, np.int16), self
+        numbers = np.full(len(found), np.nan)
         if self.bins:
             notation, numbers = numbers_in(cells, self.kind == DATE, hints, self.notation)
             if (known := np.isfinite(numbers)).any():
@@ -105,7 +132,7 @@ class Column:
                 decimal = "" if decimal == notation.group else decimal
                 column = replace(self, notation=replace(notation, decimal=decimal))
             if known.all():
-                return found, column
+                return found, numbers, column
         # pandas writes 1 as 1.0 in a column with gaps, so each spelling finds the other.
         fold, labels = str.casefold if merge_case else str, cells.labels
         codes = {label.removesuffix(".0"): k for k, label in enumerate(self.labels)}
@@ -115,11 +142,10 @@ class Column:
             whole = labels[k].removesuffix(".0") or labels[k]
             found[k] = codes.get(fold(labels[k]), codes.get(whole, other))
         if self.kind == ORDINAL and (found == UNSEEN).any():
-            ours = read_numbers(self.labels, Hints(self.notation.decimal or None), self.notation)[1]
-            by_value = {number: k for k, number in enumerate(ours.tolist()) if abs(number) < 1e15}
+            by_value = {x: k for k, x in enumerate(self._own_numbers.tolist()) if abs(x) < 1e15}
             theirs = numbers_in(cells, False, hints, self.notation)[1].tolist()
             found = np.where(found == UNSEEN, [by_value.get(x, UNSEEN) for x in theirs], found)
-        return found, column
+        return found, numbers, column
 
     def decode(self, codes: np.ndarray, numbers: np.ndarray | None, text: bool) -> Any:
         """An array of the column's type, or of categorical `text`.

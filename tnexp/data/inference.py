@@ -12,7 +12,7 @@ import pandas as pd
 
 from tnexp.data.bins import Bins
 from tnexp.data.cells import Cells, label_of
-from tnexp.data.codebook import Marks, value_of
+from tnexp.data.codebook import ID_NAME, Marks, value_of
 from tnexp.data.column import DATE, LABEL, NUMBER, ORDINAL, SUSPECT, Column, numbers_in
 from tnexp.data.notation import DATE_TEXT, Ambiguous, Hints, Notation, naming
 from tnexp.data.storage import PLAIN_NUMBERS, TEMPORAL, Storage
@@ -21,12 +21,11 @@ from tnexp.limits import MAX_LABELS
 
 # More distinct numbers than this are binned.
 FEW = 20
-_ID_NAME = re.compile(r"(^|[^A-Za-z])(?i:id|uuid|index)$|[a-z](ID|Id)$|^column 1$|^Unnamed: 0$")
 _STRAIGHT = str.maketrans("‘’“”–−", "''\"\"--")
 # Surveys write these for "no answer".
 _NINES = [10**digits - less for digits in range(1, 7) for less in (1, 2, 3)]
 _CODES = [*range(-9, 0), *_NINES, *(-code for code in _NINES)]
-_ID = "left out as an id (name it in --columns to keep it)"
+AS_ID = "left out as an id (name it in --columns to keep it)"
 _BINNED = (NUMBER, DATE)
 
 
@@ -59,9 +58,9 @@ def infer(name: str, cells: Cells, kind: str | None, keep: bool, context: Contex
     if not distinct:
         context.note("left out, as it has no values", name)
         return None
-    named = _ID_NAME.search(name) and (distinct == rows > 1 or distinct > max(FEW, rows / 2))
+    named = ID_NAME.search(name) and (distinct == rows > 1 or distinct > max(FEW, rows / 2))
     if named and not keep:
-        context.note(_ID, name)
+        context.note(AS_ID, name)
         return None
     if declared and kind is None:
         kind = ORDINAL if cells.dtype.ordered else LABEL
@@ -72,7 +71,7 @@ def infer(name: str, cells: Cells, kind: str | None, keep: bool, context: Contex
         kind = kind or (ORDINAL if len(values) > 1 and not others.any() else None)
     unique = distinct > max(FEW, 0.9 * rows)
     if unique and not keep and _is_id(kind, notation, cells.by_row(numbers, np.nan), rows):
-        context.note(_ID, name)
+        context.note(AS_ID, name)
         return None
     if not notation.date and not declared:
         _note_codes(name, values, context)

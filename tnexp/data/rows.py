@@ -32,6 +32,13 @@ class Rows:
     def total(self) -> float:
         return float(self.weights.sum())
 
+    @property
+    def worth(self) -> float:
+        """How many observations of equal weight and without gaps would tell as much."""
+        each = 1 if self.each is None else self.each
+        known = np.count_nonzero(self.codes != MISSING) / self.codes.size
+        return known * self.total**2 / float((self.weights * each).sum())
+
     def take(self, which: np.ndarray | slice) -> "Rows":
         each = None if self.each is None else self.each[which]
         return replace(self, codes=self.codes[which], weights=self.weights[which], each=each)

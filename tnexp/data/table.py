@@ -9,7 +9,7 @@ import numpy as np
 from tnexp.data.cells import RawTable, label_of, listed
 from tnexp.data.codebook import Codebook, Marks, value_of
 from tnexp.data.column import KINDS, numbers_in
-from tnexp.data.inference import Context, infer
+from tnexp.data.inference import AS_ID, Context, infer
 from tnexp.data.notation import naming
 from tnexp.data.rows import MISSING, Rows
 from tnexp.errors import InputError, unknown
@@ -79,7 +79,9 @@ def make_table(
     if not columns:
         raise InputError("; ".join(["the table has no column to model", *notes]))
     inputs = table.names if table.names != [column.name for column in columns] else ()
-    codebook = Codebook(tuple(columns), marks, weight, tally, table.header, inputs)
+    codebook = Codebook(
+        tuple(columns), marks, weight, tally, table.header, inputs, remarks.get(AS_ID, ())
+    )
     each = None if (weights == counts).all() else weights / np.maximum(counts, 1)
     ordered = {k: runs for k, column in enumerate(columns) if (runs := column.runs) is not None}
     rows = Rows(codebook.encode(table, True), weights, codebook.sizes, each, ordered)

@@ -1,10 +1,10 @@
 """From a table to a file or to standard output, by the file's ending."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -52,11 +52,13 @@ def _opened(path: Path | None) -> Iterator[BinaryIO]:
             yield stream
 
 
-def write_table(frame: pd.DataFrame, path: Path | None, header: bool = True) -> None:
+def write_table(
+    frame: pd.DataFrame, path: Path | None, header: bool = True, separator: str | None = None
+) -> None:
     """Where the path `is_text`, each column holds categorical text, or numbers."""
     with _opened(path) as stream:
-        if is_text(path):
-            delimited.write(frame, _SEPARATORS.get(_ending(path), ","), header, stream)
+        if separator or is_text(path):
+            delimited.write(frame, separator or _SEPARATORS.get(_ending(path), ","), header, stream)
         elif _ending(path) in PARQUET:
             from tnexp.data.formats import parquet
 
@@ -80,17 +82,38 @@ def write_filled(table: RawTable, fillings: Fillings, source: Path, path: Path |
     """In the table's own format if the path allows, and else converted."""
     if _keeps_format(table, source, path) and table.rewrite:
         with _opened(path) as stream:
-            table.rewrite(fillings, stream)
-        return
-    text = is_text(path)
-    columns = {k: _converted(table, k, fillings.get(k), text) for k in range(len(table.names))}
-    write_table(pd.DataFrame(columns).set_axis(table.names, axis=1), path, table.header)
+            table.rewrite(fillings, table.added, stream)
+    else:
+        write_table(next(filled_frames(table, [fillings], is_text(path))), path, table.header)
 
 
-def _converted(
-    table: RawTable, k: int, filling: tuple[np.ndarray, object] | None, text: bool
+def write_copies(frame: pd.DataFrame, table: RawTable, source: Path, path: Path | None) -> None:
+    """A frame made of `filled_frames`, with the table's own separator if the path allows."""
+    own = table.separator if _keeps_format(table, source, path) else None
+    write_table(frame, path, table.header, own)
+
+
+def filled_frames(table: RawTable, each: Iterable[Fillings], text: bool) -> Iterator[pd.DataFrame]:
+    """The table with each of these fillings, for `write_table`."""
+    for fillings in each:
+        columns = {k: converted(table, k, fillings.get(k), text) for k in range(len(table.names))}
+        yield pd.DataFrame(columns).set_axis(table.names, axis=1)
+
+
+def converted(
+    table: RawTable, k: int, filling: tuple[np.ndarray, Any] | None, text: bool
 ) -> pd.Series:
+    """One column, for `write_table`."""
     column = table.columns[k]
+    if text and isinstance(column, Cells) and column.text:
+        labels, codes = (
+            [*column.labels, ""],
+            column.codes.astype(np.intp) % (len(column.labels) + 1),
+        )
+        if filling:
+            codes[filling[0]] = filling[1].codes.astype(np.intp) + len(labels)
+            labels += list(filling[1].categories)
+        return pd.Series(categorical_text(labels, codes))
     if isinstance(column, pd.Series):
         values = column.reset_index(drop=True)
     else:

@@ -14,6 +14,10 @@ from tnexp.models.network import TensorNetwork, log_sum
 from tnexp.models.topology import CHAIN, STAR
 
 
+class Impossible(InputError):
+    """A condition has probability 0."""
+
+
 @dataclass(frozen=True, eq=False)
 class Mixture:
     """P(row) = Σ weight · T(row) / Z, with each member's own T and Z. The weights add up to 1."""
@@ -31,7 +35,7 @@ class Mixture:
         """The distribution in proportion to Σ factor · T(row), without members that add nothing."""
         logs = np.add(log_factors, [member.log_norm for member in members])
         if logs.max() == -np.inf:
-            raise InputError("the model gives the condition probability 0, so nothing follows")
+            raise Impossible("the model gives the condition probability 0, so nothing follows")
         kept = np.flatnonzero(weights := softmax(logs)).tolist()
         return cls([members[k] for k in kept], weights[kept].tolist())
 
@@ -66,9 +70,11 @@ class Mixture:
         odds = np.exp(logs - logs.max(axis=0).clip(np.finfo(float).min))
         return np.asarray(odds / odds.sum(axis=0).clip(1))
 
-    def given(self, evidence: Sequence[np.ndarray]) -> "Mixture":
-        """The distribution of rows whose labels each column's mask in `evidence` allows."""
-        return self.summing([member.masked(evidence) for member in self.members], self.log_factors)
+    def given(self, evidence: Sequence[np.ndarray]) -> tuple["Mixture", float]:
+        """The distribution of the rows that each column's mask lets pass, and their probability."""
+        members = [member.masked(evidence) for member in self.members]
+        shares = np.exp(np.add(self.log_factors, [member.log_norm for member in members]))
+        return self.summing(members, self.log_factors), min(1.0, float(shares.sum()))
 
     @property
     def is_chain(self) -> bool:

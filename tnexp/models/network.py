@@ -126,10 +126,12 @@ class TensorNetwork:
         return blank.with_cores(cores)
 
     def masked(self, evidence: Sequence[np.ndarray]) -> "TensorNetwork":
-        """The same values for rows whose labels each column's mask allows, and 0 for the rest."""
+        """Each row's value times the share of each of its labels that the column's mask keeps."""
         cores = list(self.cores)
         for site, mask in zip(self.topology.sites, evidence, strict=True):
-            cores[site] = cores[site] * mask[:, None, None]
+            cores[site] = (
+                cores[site] * (mask ** (0.5 if self.family.squared else 1.0))[:, None, None]
+            )
         return self.with_cores(cores)
 
     @cached_property

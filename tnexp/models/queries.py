@@ -40,7 +40,7 @@ def marginal(mixture: Mixture, columns: Sequence[int]) -> np.ndarray:
 def posteriors(
     mixture: Mixture, codes: np.ndarray, wanted: np.ndarray | None = None
 ) -> Iterator[tuple[np.ndarray, int, np.ndarray]]:
-    """The distribution of each `wanted` cell given the rest of its row; zeros if that is impossible.
+    """Each `wanted` cell's distribution given the rest of its row; zeros if that is impossible.
 
     By default, the gaps are wanted. Yields (rows, column, probabilities), the last as (row, label).
     """

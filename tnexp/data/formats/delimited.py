@@ -8,7 +8,7 @@ import itertools
 import lzma
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, BinaryIO
@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 
 from tnexp.data.cells import Cells, Fillings, RawTable, label_of
 from tnexp.data.formats.header import SAMPLE, FileOptions
-from tnexp.data.formats.records import tabulate
+from tnexp.data.formats.records import Grid, tabulate
 from tnexp.data.notation import NUMBER_TEXT
 from tnexp.errors import InputError
 
@@ -55,19 +55,20 @@ def read(stream: BinaryIO, options: FileOptions, rewritable: bool) -> RawTable:
     with io.TextIOWrapper(stream, encoding, newline="") as text:
         lines: Iterable[str] = list(text) if rewritable else text
         separator, records = _records(iter(lines), options.separator, skipped)
-        table, places = tabulate(records, options, _cells)
+        table, grid = tabulate(records, options, _cells)
     table = replace(table, keys=list(map(_label, table.keys)), separator=separator)
     # Tab-separated files are often written without quoting, so a quote there may be just a quote.
-    for k in range(len(places) if separator == "\t" and len(places) > 1 else 0):
+    width = len(grid.places)
+    for k in range(width if width > 1 and separator == "\t" else 0):
         cells = table.cells(k)
         for code, label in enumerate(cells.labels):
-            if "\n" in label and label.count("\t") >= len(places) - 2 + (len(places) == 2):
+            if "\n" in label and label.count("\t") >= width - 2 + (width == 2):
                 row = table.index[int(np.argmax(cells.codes == code))]
                 raise InputError(
                     f"a quote in row {row} swallows the rows below it; close or remove it"
                 )
     if isinstance(lines, list):
-        table.rewrite = partial(_rewrite, lines, separator, skipped, encoding, table.index, places)
+        table.rewrite = partial(_rewrite, lines, separator, skipped, encoding, grid)
     return table
 
 
@@ -134,18 +135,23 @@ def _field(label: str, separator: str, quoted: bool = False) -> str:
 
 
 def _rewrite(
-    lines: list[str], separator: str, skipped: int, encoding: str, index: pd.Index,
-    places: list[int], fillings: Fillings, stream: BinaryIO,
+    lines: list[str], separator: str, skipped: int, encoding: str, grid: Grid, fillings: Fillings,
+    added: Sequence[str], stream: BinaryIO,
 ) -> None:  # fmt: skip
     """Only the filled fields change. They keep their quotes, and the spaces before them."""
     changes = defaultdict(list)
+    for number, place, name in grid.titles(added):
+        changes[number].append((place, (_field(name, separator),) * 2))
     for k, (rows, values) in fillings.items():
-        spelt = [
-            (_field(label, separator), _field(label, separator, True))
-            for label in values.categories
-        ]
-        for number, code in zip(index[rows].tolist(), values.codes.tolist(), strict=True):
-            changes[number].append((places[k], spelt[code]))
+        place, spelt = (
+            grid.place(k),
+            [
+                (_field(label, separator), _field(label, separator, True))
+                for label in values.categories
+            ],
+        )
+        for number, code in zip(grid.index[rows].tolist(), values.codes.tolist(), strict=True):
+            changes[number].append((place, spelt[code]))
     mark, lines = (
         "\ufeff" * lines[0].startswith("\ufeff"),
         [lines[0].removeprefix("\ufeff"), *lines[1:]],
@@ -187,9 +193,9 @@ def write(frame: pd.DataFrame, separator: str, header: bool, stream: BinaryIO) -
                 pa.DictionaryArray.from_arrays(column.array.codes, pa.array(labels, pa.string()))
             )
         else:
-            columns.append(pa.array(column.to_numpy()))
+            columns.append(pa.array(column.to_numpy(), from_pandas=True))
     step = max(1, _CELLS // len(columns))
     for start in range(0, len(frame), step):
-        cells = [column[start : start + step].cast(pa.string()) for column in columns]
+        cells = [column[start : start + step].cast(pa.string()).fill_null("") for column in columns]
         lines = pc.binary_join_element_wise(*cells, separator)
         stream.write("\n".join([*lines.to_pylist(), ""]).encode())

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -31,7 +32,12 @@ def read(stream: BinaryIO) -> RawTable:
     return table
 
 
-def _rewrite(whole: pa.Table, facts: pq.FileMetaData, fillings: Fillings, stream: BinaryIO) -> None:
+def _rewrite(
+    whole: pa.Table, facts: pq.FileMetaData, fillings: Fillings, added: Sequence[str],
+    stream: BinaryIO,
+) -> None:  # fmt: skip
+    for name in added:
+        whole = whole.append_column(name, pa.nulls(len(whole)))
     for k, (rows, values) in fillings.items():
         field, column = whole.field(k), whole.column(k).combine_chunks()
         new = _arrow(pd.Series(values))

@@ -2,8 +2,8 @@
 
 import itertools
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,11 +17,30 @@ from tnexp.errors import InputError
 _NOTES = 20
 
 
+class Grid(NamedTuple):
+    """Where a table lies among its file's records: each row's number, and each column's place."""
+
+    header: Header
+    index: pd.Index
+    places: list[int]
+
+    def place(self, k: int) -> int:
+        """A column that was added comes after all of the header's."""
+        beyond = k - len(self.places)
+        return self.places[k] if beyond < 0 else len(self.header.names) + beyond
+
+    def titles(self, added: Sequence[str]) -> Iterator[tuple[int, int, str]]:
+        """The row number, place and text of each cell that names an added column."""
+        for number in range(self.header.start + 1, self.header.first + 1):
+            for k, name in enumerate(added, len(self.places)):
+                yield number, self.place(k), name * (number == self.header.start + 1)
+
+
 def tabulate(
     records: Iterator[Record], options: FileOptions, cells_of: Callable[..., Cells],
     found: Callable[[Header], None] = lambda _: None,
-) -> tuple[RawTable, list[int]]:  # fmt: skip
-    """The table, and its columns' places in a record. `found` hears of the header before the rest.
+) -> tuple[RawTable, Grid]:  # fmt: skip
+    """The table, and where it lies. `found` hears of the header before the rest.
 
     A row of empty cells between others is kept. Blank lines and padding at the ends are not.
     """
@@ -48,7 +67,7 @@ def tabulate(
     check_edges(table, options, start + 1, index[-1] + (options.skip_footer or 0))
     if skipped := sum(not blank(record) for record in top[:start]):
         table.notes.append(f"skipped {skipped} row(s) above the header in row {start + 1}")
-    return table, kept
+    return table, Grid(header, table.index, kept)
 
 
 def _without_last(records: Iterator[Record], count: int) -> Iterator[Record]:

@@ -9,7 +9,7 @@ import io
 import posixpath
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import partial
 from typing import Any, BinaryIO
@@ -23,7 +23,7 @@ from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
 
 from tnexp.data.cells import Cells, Fillings, RawTable, label_of, listed
 from tnexp.data.formats.header import FileOptions, Header
-from tnexp.data.formats.records import tabulate
+from tnexp.data.formats.records import Grid, tabulate
 from tnexp.errors import InputError, unknown
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_LETTERS = 2**20 - 1, 2**14, 2**15 - 1
@@ -53,14 +53,14 @@ def read(content: bytes, options: FileOptions, suffix: str) -> RawTable:
                     rows[row][k] = rows[top][left]
                     covered.update([(row, k)] if (row, k) != (top, left) else [])
 
-    table, places = tabulate(iter(rows), options, Cells, spread_merged)
+    table, grid = tabulate(iter(rows), options, Cells, spread_merged)
     if suffix in (".xlsx", ".xlsm"):
         archive = zipfile.ZipFile(io.BytesIO(content))
         member, epoch = _locate(archive, filled[0].name)
-        if unread := _unread(archive.read(member), set(table.index), set(places)):
+        if unread := _unread(archive.read(member), set(table.index), set(grid.places)):
             where = listed([xl_rowcol_to_cell(*place) for place in unread])
             table.notes.append(f"errors and formulas without a value count as missing: {where}")
-        table.rewrite = partial(_rewrite, archive, member, epoch, table.index, places, covered)
+        table.rewrite = partial(_rewrite, archive, member, epoch, grid, covered)
     return table
 
 
@@ -116,21 +116,25 @@ def _children(parent: Any, tag: str, wanted: Any, name: Any) -> dict[int, Any]:
 
 
 def _rewrite(
-    archive: zipfile.ZipFile, member: str, epoch: datetime.datetime, index: pd.Index,
-    places: list[int], covered: set[tuple[int, int]], fillings: Fillings, stream: BinaryIO,
+    archive: zipfile.ZipFile, member: str, epoch: datetime.datetime, grid: Grid,
+    covered: set[tuple[int, int]], fillings: Fillings, added: Sequence[str], stream: BinaryIO,
 ) -> None:  # fmt: skip
     """A filled cell with no style of its own takes that of its column, and a date always does."""
     changes: dict[int, dict[int, Any]] = defaultdict(dict)
+    for number, place, name in grid.titles(added):
+        changes[number - 1].update({place: name} if name else {})
     for k, (positions, values) in fillings.items():
-        for number, value in zip(index[positions].tolist(), values, strict=True):
-            changes[number - 1][places[k]] = _plain(value)
+        for number, value in zip(grid.index[positions].tolist(), values, strict=True):
+            changes[number - 1][grid.place(k)] = _plain(value)
     root, styles = _parse(archive.read(member)), dict[int, str | None]()
+    for extent in root.findall("{*}dimension") if added else ():  # a reader may trust it
+        root.remove(extent)
     rows = _children(root.find("{*}sheetData"), "row", changes, lambda row: str(row + 1))
-    for row in (number - 1 for number in index if number - 1 in rows):
+    for row in (number - 1 for number in grid.index if number - 1 in rows):
         for k, cell in _numbered(rows[row], "c"):
             if len(cell) and k not in changes.get(row, ()):
                 styles.setdefault(k, cell.get("s"))
-        if all(places[k] in styles for k in fillings):
+        if all(grid.place(k) in styles for k in fillings if k < len(grid.places)):
             break
     for row, values in changes.items():
         rows[row].attrib.pop("spans", None)

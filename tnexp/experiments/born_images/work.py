@@ -46,7 +46,7 @@ def fit_born(
     samples, completed = sample(fitted, 2 * SHOWN, rng), halves.copy()
     for k in np.flatnonzero(fitted.log_prob(halves) > -np.inf):
         masks = [(cell == MISSING) | (np.arange(2) == cell) for cell in halves[k]]
-        completed[k] = sample(fitted.given(masks), 1, rng)[0]
+        completed[k] = sample(fitted.given(masks)[0], 1, rng)[0]
     row = {
         "nll": train.nll(fitted.log_prob(train.codes)),
         "test_nll": test.nll(fitted.log_prob(test.codes)),
