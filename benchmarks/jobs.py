@@ -5,7 +5,7 @@ Each result is a row of (table, job, tool, measure, value). `seconds` is CPU tim
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -134,7 +134,7 @@ def predict(table: pd.DataFrame, target: str, tools: list[str]) -> Results:
 
 
 def corrupted(table: pd.DataFrame, seed: int) -> tuple[pd.DataFrame, pd.Series]:
-    """In 5% of the rows, one cell gets another row's value, which differs. And those cells' columns."""
+    """In 5% of the rows, one cell gets another row's value. Also returns those cells' columns."""
     rng, dirty, columns = np.random.default_rng(seed), table.copy(), {}
     for row in rng.choice(len(table), len(table) // 20, replace=False):
         name = columns[row] = rng.choice(table.columns)
@@ -166,8 +166,8 @@ TOOLS += ["boosting", "logistic", "isolation", "neighbours"]
 
 
 def main(
-    names: list[str] = [*SOURCES], jobs: list = JOBS, tools: list[str] = TOOLS
-) -> pd.DataFrame:  # noqa: B006
+    names: Iterable[str] = SOURCES, jobs: list = JOBS, tools: list[str] = TOOLS
+) -> pd.DataFrame:
     few, rows = hidden(load("heart"), 0.1, 0), []
     DensityModel(effort=0.1).fit(few).impute(few)  # compiles
     for name in names:

@@ -108,7 +108,7 @@ def adversarial_forest(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def sequential_cart(table: pd.DataFrame) -> pd.DataFrame:
-    """As in synthpop: each cell is copied from a real row in the same leaf, of five rows or more."""
+    """As in synthpop: a cell is copied from a real row in its leaf, which has five or more."""
     rng, measured = np.random.default_rng(0), numbers(table)
     drawn = table.iloc[rng.integers(len(table), size=len(table)), :1].reset_index(drop=True)
     for name in table.columns[1:]:

@@ -8,6 +8,8 @@ import tnexp
 from tnexp.data.cells import RawTable
 from tnexp.data.table import make_table
 from tnexp.fitting import neighbours
+from tnexp.models.families import FAMILIES
+from tnexp.models.network import TensorNetwork
 
 import support
 
@@ -66,17 +68,20 @@ def test_a_label_beside_the_bins_comes_back_too():
     assert 60 < filled[1] < 70
 
 
-def test_smoothing_keeps_the_marginal_and_leaves_frequent_values_alone():
-    rows = make_table(
-        RawTable.of(pd.DataFrame({"a": np.append(RNG(0).normal(size=900), [0] * 300)}))
-    ).rows
-    counts, (kernel,) = rows.counts([0]), neighbours.kernels(rows, 0.05).values()
-    np.testing.assert_allclose(counts @ kernel, counts)
-    np.testing.assert_allclose(kernel.sum(axis=1), 1)
-    zero = counts.argmax()
-    assert kernel[zero, zero] == pytest.approx(1)
-    assert not kernel[:zero, zero:].any()
-    assert kernel[5, 6] > 0.1
+def test_smoothing_keeps_the_marginal_and_a_spike_and_follows_each_states_spread():
+    numbers = np.append(RNG(0).normal(size=900), [0] * 300)
+    rows = make_table(RawTable.of(pd.DataFrame({"a": numbers}))).rows
+    shares, places = rows.counts([0]) / 1200, np.arange(rows.sizes[0])
+    zero, sharp, wide = shares.argmax(), places == 5, (places > 20) & (places % 2 == 0)
+    before = np.array([sharp, wide, places == zero, ~(sharp | wide | (places == zero))]) * shares
+    star = TensorNetwork.of(FAMILIES["hmm"], [before[:, :, None, None]])
+    blur = neighbours.blurring(star, neighbours.ways(rows), 1.0, 1200)
+    after = blur(star.params.copy()).reshape(before.shape)
+    np.testing.assert_allclose(after.sum(axis=0), shares)
+    np.testing.assert_allclose(after[:, zero], before[:, zero])
+    assert not after[1, :zero].any()
+    assert not after[0, 7:].any()
+    assert after[1, 25] > after[1, 24] / 2
 
 
 @pytest.mark.parametrize("name", ["hmm", "bm_complex"])
@@ -84,7 +89,7 @@ def test_smoothing_across_neighbours_helps_on_few_rows(name, monkeypatch):
     points = RNG(0).normal(size=(2200, 1)) + 0.6 * RNG(1).normal(size=(2200, 3))
     train, test = points[:200], points[200:]
     smooth = fit(train, model=name, rank=4, bins=30, effort=1).score(test)
-    monkeypatch.setattr("tnexp.fitting.neighbours.kernels", lambda *_: {})
+    monkeypatch.setattr("tnexp.fitting.neighbours.ways", lambda *_: {})
     assert smooth > fit(train, model=name, rank=4, bins=30, effort=1).score(test) + 0.1
 
 

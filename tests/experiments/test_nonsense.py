@@ -56,6 +56,7 @@ def test_nonsense_fails(name, measure, value):
     [
         ("debd", "test_nll", 1, "nltcs"),
         ("debd", "test_nll", -0.7, "nltcs"),
+        ("debd", "test_nll", -0.4, "ad: "),
         ("mnist_born", "nll", 9, "Han et al."),
         ("mnist_born", "nll", -20, "Han et al."),
         ("bars_stripes", "nll", 0.01, "optimum"),

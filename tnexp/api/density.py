@@ -34,6 +34,7 @@ class DensityModel(DensityMixin, TransformerMixin, BaseEstimator):
     model, rank : the family and its rank. None chooses on validation rows.
     topology : "chain", "tree" or "star". None is a chain if `model`, `rank` or `plain` is given,
         and else chooses too.
+    target : a column, or several, that the fit should above all predict from the others.
     purification : the purification size of an LPS.
     plain : the paper's setting: all rows, no smoothing, and the columns in their own order.
     random_state : seeds the fit.
@@ -61,13 +62,13 @@ class DensityModel(DensityMixin, TransformerMixin, BaseEstimator):
         columns: Sequence[Any] | None = None, drop: Sequence[Any] | None = None,
         weight: Any = None, missing: Sequence[Any] | None = None, merge_case: bool = False,
         bins: int | None = None, unseen: str = "error", counts: Any = None,
-        types: Mapping[Any, str] | None = None, topology: str | None = None,
+        types: Mapping[Any, str] | None = None, topology: str | None = None, target: Any = None,
     ) -> None:  # fmt: skip
         self.model, self.rank, self.purification = model, rank, purification
         self.plain, self.random_state, self.effort = plain, random_state, effort
         self.columns, self.drop, self.weight = columns, drop, weight
         self.missing, self.merge_case, self.bins, self.unseen = missing, merge_case, bins, unseen
-        self.counts, self.types, self.topology = counts, types, topology
+        self.counts, self.types, self.topology, self.target = counts, types, topology, target
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -83,6 +84,7 @@ class DensityModel(DensityMixin, TransformerMixin, BaseEstimator):
         reading = TableOptions(
             _several(self.columns), _several(self.drop), self.weight, self.counts,
             _several(self.missing), bool(self.merge_case), self.bins, self.types or {},
+            _several(self.target),
         )  # fmt: skip
         table = make_table(RawTable.of(as_frame(X)), reading, sample_weight)
         self.notes_ = table.summary()
@@ -243,6 +245,6 @@ class DensityModel(DensityMixin, TransformerMixin, BaseEstimator):
             first.purification if first.family.purified else 2, facts.get("plain", False),
             facts.get("seed", 0), weight=codebook.weight, counts=codebook.counts,
             missing=list(codebook.marks.labels) or None, merge_case=codebook.marks.merge_case,
-            topology=None if chain or others else shape,
+            topology=None if chain or others else shape, target=facts.get("targets"),
         )  # fmt: skip
         return model._adopt(fitted)

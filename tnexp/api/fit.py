@@ -41,6 +41,8 @@ def fit_table(
     rows, rng = observations(table.rows), np.random.default_rng(options.seed)
     if not len(rows):
         raise InputError("no row has both a known cell and a weight above 0")
+    if options.plain and rows.targets:
+        raise InputError("--plain maximises the likelihood of whole rows, so it takes no --target")
     with serial_blas():
         if options.plain:
             topology = fixed_topology(options.topology or CHAIN, rows)
@@ -72,6 +74,8 @@ def fitted_to(table: Table, mixture: Mixture, **facts: Any) -> LabelledMixture:
             "nll": some.nll(mixture.log_prob(some.codes)),
         }
         facts |= {"nll_rows": len(some)} if len(some) < len(rows) else {}
+    if rows.targets:
+        facts["targets"] = [table.codebook.names[k] for k in rows.targets]
     small = sum(rows.sizes) <= _INFORMATION_LABELS
     pairs = Pairs.of(rows.sample(_INFORMATION_ROWS)) if small else None
     return LabelledMixture(mixture, table.codebook, facts, pairs)

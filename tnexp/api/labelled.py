@@ -53,6 +53,7 @@ class LabelledMixture:
             f"model: {description.title(self.density)}",
             f"parameters: {self.density.n_params:,}",
             *facts,
+            *(f"target: {name}" for name in self.training.get("targets", ())),
         ]
 
     def describe(self) -> list[str]:

@@ -83,6 +83,13 @@ def compare(
     type=SHAPE,
     help="A star has latent classes.  [default: choose; with --model, --rank or --plain, chain]",
 )
+@click.option(
+    "--target",
+    "targets",
+    multiple=True,
+    metavar="COLUMN",
+    help="Fit above all to predict this column from the others. Repeatable.",
+)
 @click.option("--rank", type=int, help="The largest bond size.")
 @click.option("--purification", default=2, show_default=True, help="For an LPS.")
 @click.option(
@@ -115,6 +122,8 @@ def fit(
     options.check_output(output, source)
     require_ending(output, ".npz")
     if source.suffix.lower() == ".npy":
+        if reading["targets"]:
+            raise InputError("a tensor has no columns; leave out --target")
         try:
             tensor = np.lib.format.open_memmap(source, "r")
         except (OSError, ValueError) as error:

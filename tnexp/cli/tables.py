@@ -111,6 +111,7 @@ def load(path: Path, options: dict[str, Any]) -> "Table":
     how = TableOptions(
         names(options["columns"]), names(options["drop"]), options["weight"], options["counts"],
         options["missing"], options["merge_case"], options["bins"], types,
+        names(options.get("targets", ())),
     )  # fmt: skip
     table = make_table(raw, how)
     say(*table.summary())

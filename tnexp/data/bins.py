@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -170,8 +169,3 @@ class Bins:
         lows, highs = (write(np.array(self.knots)[1:-1, end]) for end in (0, -1))
         inner = [a if a == b else f"{a} to {b}" for a, b in zip(lows, highs, strict=True)]
         return [f"below {lows[0]}", *inner, f"above {highs[-1]}"]
-
-    def runs(self) -> np.ndarray:
-        """An id for each bin, shared by neighbours unless one of them holds a single value."""
-        single = [knots[0] == knots[-1] for knots in self.knots]
-        return np.cumsum([0, *(a or b for a, b in pairwise(single))])

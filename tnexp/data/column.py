@@ -92,7 +92,7 @@ class Column:
         """If it is ordered, an id for each label. Those with one id may lend each other counts."""
         if self.bins is None:
             return np.zeros(len(self.labels), int) if self.kind == ORDINAL else None
-        return np.append(self.bins.runs(), -1 - np.arange(len(self.labels) - len(self.bins)))
+        return np.maximum(0, 1 + np.arange(len(self.labels)) - len(self.bins))
 
     @property
     def title(self) -> Any:

@@ -17,6 +17,7 @@ class Rows:
 
     each     the weight of one observation in each row. None means 1, so that weights are counts
     ordered  for each ordered column, an id for each label. Neighbours with one id are alike
+    targets  the columns that a fit should above all predict from the others
     """
 
     codes: np.ndarray
@@ -24,6 +25,7 @@ class Rows:
     sizes: tuple[int, ...]
     each: np.ndarray | None = None
     ordered: Mapping[int, np.ndarray] = field(default_factory=dict)
+    targets: tuple[int, ...] = ()
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -48,6 +50,23 @@ class Rows:
         if len(self) <= most:
             return self
         return self.take(np.sort(np.random.default_rng(0).choice(len(self), most, replace=False)))
+
+    def untargeted(self) -> np.ndarray:
+        """The codes, with gaps in place of the targets."""
+        codes = self.codes.copy()
+        codes[:, self.targets] = MISSING
+        return codes
+
+    def focused(self, focus: float) -> "Rows":
+        """Rows whose log-likelihood is that of these, plus `focus` times that of the targets.
+
+        The latter is log P(row) - log P(row without them), so half of the weights are negative.
+        """
+        if not focus:
+            return self
+        codes = np.concatenate([self.codes, self.untargeted()])
+        weights = np.concatenate([(1 + focus) * self.weights, -focus * self.weights])
+        return replace(self, codes=codes, weights=weights, each=None)
 
     def distinct(self) -> "Rows":
         """Equal rows merged and sorted, so that neighbours share prefixes. Weight 0 is dropped."""

@@ -28,6 +28,7 @@ class TableOptions:
     merge_case: bool = False
     bins: int | None = None
     types: Mapping[Any, str] = field(default_factory=dict)
+    targets: Sequence[Any] = ()
 
 
 class Table(NamedTuple):
@@ -85,7 +86,10 @@ def make_table(
     each = None if (weights == counts).all() else weights / np.maximum(counts, 1)
     ordered = {k: runs for k, column in enumerate(columns) if (runs := column.runs) is not None}
     rows = Rows(codebook.encode(table, True), weights, codebook.sizes, each, ordered)
-    return Table(rows, codebook, notes)
+    targets = tuple(sorted({codebook.position(name) for name in options.targets}))
+    if len(targets) == len(columns):
+        raise InputError("every column is a target, so none is left to predict them from")
+    return Table(replace(rows, targets=targets), codebook, notes)
 
 
 def _marks(

@@ -51,8 +51,10 @@ def choose(
             _rival(study, tuner.best, options, highest)
     averaged = study.members(tuner.best.recipe, 0) > 1
     with study.keeping(study.left * (0.5 if large else 0.2) * averaged):
-        _refine(tuner, options, highest)
-    best, *others = _finalists(study, mixed=not options.shape)
+        _refine(
+            tuner, options, int(min(highest, policy.single_rank(seen))) if averaged else highest
+        )
+    best, *others = _finalists(study, mixed=not (options.shape or rows.targets))
     study.left = max(study.left, budget / 5)  # trials may have overrun, and the next is needed
     tuner = _teams(study if large else replace(study, folds=study.folds[:1]), best, rows)
     if large and averaged:  # only so many rows can show how to tune teams
@@ -67,7 +69,7 @@ def choose(
         Choice(trial.recipe._replace(team=team), trial.checkpoint, trial.status, share)
         for trial, share in zip(trials, shares, strict=True)
         if share
-    ], nll
+    ], nll if len(trials) > 1 else trials[0].joint
 
 
 def _rival(study: Study, best: Trial, options: FitOptions, highest: int) -> None:
@@ -104,6 +106,7 @@ def _teams(study: Study, plain: Trial, rows: Rows) -> Tuner:
     """The largest teams that are not clearly worse than none.
 
     They keep weak dependences that an NLL hardly shows, so they get the benefit of the doubt.
+    Not so with targets, which each team's classes blur.
     """
     tuner, most = Tuner(study, plain.recipe), study.members(plain.recipe, plain.checkpoint)
     largest, alone = policy.team_size(rows, most), tuner.best
@@ -112,7 +115,7 @@ def _teams(study: Study, plain: Trial, rows: Rows) -> Tuner:
         if size == 2 or study.affords(recipe, 3, 1.5):
             trial = study.run(recipe, alone.forecast)
             error = standard_error(trial.logs - alone.logs, study.weights)
-            if trial.forecast < alone.forecast + 3 * error:
+            if trial.forecast < alone.forecast + (-1 if rows.targets else 3) * error:
                 tuner.best = trial
                 break
     return tuner
@@ -122,10 +125,13 @@ def _survey(study: Study, candidates: Sequence[Topology | None], options: FitOpt
     """Try each topology at a rank that is quick and seldom far from the best."""
     train, (first, *others) = study.folds[0].train, candidates
     sizes, blur = train.rows.sizes, policy.first_blur(train.rows)
-    highest, blur = policy.highest_rank(sizes, options.shape), blur * bool(train.kernels(blur))
+    highest, focus = (
+        policy.highest_rank(sizes, options.shape),
+        policy.FOCUS * bool(train.rows.targets),
+    )
     rank = 4 if options.shape == STAR else policy.first_rank(train.rows)
     spec = options.with_defaults(policy.FIRST_TRIED, min(highest, rank))
-    opening = Recipe(spec.capped(sizes, first or train.tree), first, blur=blur)
+    opening = Recipe(spec.capped(sizes, first or train.tree), first, blur=blur, focus=focus)
     while not (options.rank or opening.spec.rank <= 2 or study.affords(opening, 4, 1 / 12)):
         opening = opening._replace(spec=opening.spec._replace(rank=opening.spec.rank // 2))
     tuner = Tuner(study, opening)
@@ -135,7 +141,7 @@ def _survey(study: Study, candidates: Sequence[Topology | None], options: FitOpt
         # The Markov-like start needs a state for each label, and may want another order.
         spec = spec._replace(rank=options.rank or min(highest, 2 * int(np.median(sizes))))
         for topology in candidates[:2]:
-            tuner.offer(Recipe(spec, topology, 0.5, SYMBOLS, blur), 1 / 8)
+            tuner.offer(Recipe(spec, topology, 0.5, SYMBOLS, blur, focus=focus), 1 / 8)
     return tuner
 
 
@@ -146,6 +152,7 @@ def _refine(tuner: Tuner, options: FitOptions, highest: int) -> None:
         spec, steered = tuner.best.recipe.spec, tuner.best.recipe.shape != STAR
         if spec.family.nonnegative and steered and options.model is None:
             tuner.among("spec", [spec._replace(name=name) for name in policy.NONNEGATIVE])
+        tuner.focus()
         tuner.blur()
         tuner.smoothing()
         if spec.family.nonnegative and steered:

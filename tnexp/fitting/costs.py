@@ -61,8 +61,11 @@ def smoothed_cost(recipe: Recipe, data: Prepared, checkpoint: int) -> float:
         hidden = len(owners := factored_columns(spec.family, rows.sizes, topology))
         inner, products = data.nodes(topology.factored(owners))
         row = spec.rank * (inner * (1.35 + 0.08 * spec.rank) + 5.2 * products) + 1.1 * columns
+        size *= 1 + bool(recipe.focus)
         batch = size * row + 2.7 * count + 220 * (sum(rows.sizes) + columns + hidden) + 7000
-        batch += 3000 * len(data.kernels(recipe.blur))
+        for column, way in data.ways.items() if recipe.blur else ():
+            full = column in topology.parents and column not in owners
+            batch += 6000 + spec.rank * len(way) * (15 + 5 * spec.rank * full)
         cells = size * batches * columns
         cells = min(cells, rows.codes.size) if keeps_batches(rows, recipe.team) else cells
         return 1e-9 * (batches * batch + 20 * cells + 40 * count + 1e5 * columns + 5e5)
@@ -75,4 +78,7 @@ def smoothed_cost(recipe: Recipe, data: Prepared, checkpoint: int) -> float:
         gradients = 1.5 * batches * size / len(rows)
         extra = 1e-9 * batches * max(0, sum(rows.sizes) - 2 * columns) * node_costs(spec)[2]
     branching = 1.0 if recipe.shape == CHAIN else 1.2
+    if recipe.focus:  # a second copy of the rows, with gaps
+        vector, matrix, _ = node_costs(spec)
+        gradients *= 2 if spec.family.purified or rows.has_gaps else 1 + matrix / vector
     return branching * step_cost(spec, rows) * gradients + 1e-4 * columns * (checkpoint + 2) + extra

@@ -32,8 +32,12 @@ TENSOR_LBFGS = partial(lbfgs, memory=30, stretch=60)
 # matters most at first, so each gap is about half as long again as the last.
 STEPS = (3, 4, 6, 9, 13, 20, 30, 45, 70, 100)
 ROUNDS = (1, 1, 2, 2, 3, 4, 6, 9, 14, 20)
-# The first width for smoothing across neighbouring bins, as a share of them: about one in thirty.
-BLUR = 0.03
+# The first factor in the width of the smoothing across neighbouring bins: half of Silverman's,
+# since EM smooths again at each step.
+BLUR = 0.5
+# With targets, training first counts their conditional likelihood this much beside the rows' own.
+# Validation goes by it alone, but for this share of the other columns', which steadies it.
+FOCUS, JOINT_SHARE = 1.0, 0.03
 # A full core is drawn to its factored form by this many times the smoothing.
 BACKOFF = 5.0
 # The most labels at which a core is kept in full: in an HMM, and in a non-negative tree.
@@ -68,7 +72,8 @@ def method_for(family: Family, rows: Rows, shape: str = CHAIN) -> Method:
     if len(rows) > MANY_ROWS:
         return Method.MINIBATCHES
     long = shape == CHAIN and len(rows.sizes) > LONG_CHAIN and max(rows.sizes) <= FEW_LABELS
-    return Method.SWEEPS if family.born and long and not rows.has_gaps else Method.FULL_BATCH
+    whole = not (rows.has_gaps or rows.targets)
+    return Method.SWEEPS if family.born and long and whole else Method.FULL_BATCH
 
 
 def factored_columns(family: Family, sizes: Sequence[int], topology: Topology) -> list[int]:
@@ -83,7 +88,7 @@ def factored_columns(family: Family, sizes: Sequence[int], topology: Topology) -
 
 def keeps_batches(rows: Rows, team: int) -> bool:
     """Their patterns take about 30 bytes a cell, and a trial trains two teams side by side."""
-    return rows.codes.size * max(2, team) <= 10_000_000
+    return rows.codes.size * max(2, team) * (1 + bool(rows.targets)) <= 10_000_000
 
 
 def optimiser_for(family: Family, signed: Optimiser = lbfgs) -> Optimiser:
@@ -164,6 +169,7 @@ def validated_seconds(rows: Rows, effort: float) -> float:
     Thousands of columns need more, since each member's tree then takes as long as its fit.
     """
     size = max(1.0, rows.codes.size / 25_000)
+    effort *= 2 if rows.targets else 1  # their batches hold each row twice
     return effort * min(6.0 * size**0.7, 28.0 * size**0.24) * max(1, len(rows.sizes) / 3000) ** 0.7
 
 
@@ -178,8 +184,13 @@ def first_rank(rows: Rows) -> int:
 
 
 def first_blur(rows: Rows) -> float:
-    """Many rows need less help from their neighbours."""
-    return BLUR / (2 if rows.total > MANY_ROWS else 1)
+    """A column of a few ordered labels seldom needs help from their neighbours."""
+    return BLUR * any(len(runs) > 8 for runs in rows.ordered.values())
+
+
+def single_rank(rows: Rows) -> float:
+    """Where numbers ask for more states than this, larger teams do more than a higher rank."""
+    return max(32, rows.total**0.5 / 1.5) if first_blur(rows) else math.inf
 
 
 def highest_rank(sizes: Sequence[int], shape: str | None) -> int:

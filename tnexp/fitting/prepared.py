@@ -21,7 +21,10 @@ class Prepared:
 
     def __init__(self, rows: Rows) -> None:
         self.rows, self.nodes = rows, cache(self._nodes)
-        self.kernels = cache(lambda width: neighbours.kernels(rows, width))
+
+    @cached_property
+    def ways(self) -> neighbours.Ways:
+        return neighbours.ways(self.rows)
 
     @cached_property
     def marginals(self) -> list[np.ndarray]:

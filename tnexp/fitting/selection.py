@@ -28,12 +28,24 @@ class Fold(NamedTuple):
     train: Teams
     valid: Rows
 
+    def scored(self, network: TensorNetwork) -> np.ndarray:
+        """(1, row): log P of the validation rows. With targets, a second row leaves those out."""
+        views = [self.valid.codes, *[self.valid.untargeted() for _ in self.valid.targets[:1]]]
+        return network.log_prob(np.concatenate(views)).reshape(len(views), -1)
+
+
+def _judged(logs: np.ndarray) -> np.ndarray:
+    """From `Fold.scored`, along the last two axes, to what validation goes by."""
+    return logs[..., 0, :] - (1 - policy.JOINT_SHARE) * logs[..., 1:, :].sum(axis=-2)
+
 
 class Trial(NamedTuple):
     """A recipe at its best checkpoint.
 
     forecast  the validation NLL to expect of as many members as can be afforded
-    logs      the log-probability of each fold's validation rows, one fold after another
+    logs      the log-probability of each fold's validation rows, one fold after another; with
+              targets, mostly theirs given the rest
+    joint     the NLL of the whole rows
     network   its first fit on the first fold
     status    what ended its training there
     """
@@ -41,6 +53,7 @@ class Trial(NamedTuple):
     recipe: Recipe
     forecast: float
     logs: np.ndarray
+    joint: float
     checkpoint: int
     network: TensorNetwork
     status: str
@@ -97,9 +110,9 @@ class Study:
         return size <= self.room and min(most, self.cost(recipe, checkpoint)) <= share * self.left
 
     def _of_teams(self, recipe: Recipe, fold: Fold, logs: Sequence[np.ndarray]) -> np.ndarray:
-        """(team, row), from each member's log-probabilities."""
+        """Each team's `scored`, from each member's."""
         shares = np.log([fold.train.share(recipe.team, member) for member in range(len(logs))])
-        weighted = (logs + shares[:, None]).reshape(-1, recipe.team, len(fold.valid))
+        weighted = (logs + shares[:, None, None]).reshape(-1, recipe.team, *logs[0].shape)
         return np.asarray(np.logaddexp.reduce(weighted, axis=1))
 
     def run(self, recipe: Recipe, rival: float = math.inf) -> Trial:
@@ -114,7 +127,7 @@ class Study:
 
         def advance(place: tuple[int, int | None]) -> bool:
             if network := next(courses[place], None):
-                latest[place] = network, network.log_prob(folds[place[0]].valid.codes)
+                latest[place] = network, folds[place[0]].scored(network)
             return network is not None
 
         size = entries(recipe, folds[0].train)
@@ -126,16 +139,17 @@ class Study:
             self.spend(cost := self.cost(recipe, checkpoint) - paid)
             self.left, paid = self.left - cost, paid + cost
             scored = ([latest[k, member][1] for member in members] for k in range(len(folds)))
-            each = np.hstack(
+            each = np.dstack(
                 [self._of_teams(recipe, *pair) for pair in zip(folds, scored, strict=True)]
             )
-            logs = np.logaddexp.reduce(each) - math.log(len(each))
+            both = np.logaddexp.reduce(each) - math.log(len(each))
+            each, logs, joint = _judged(each), _judged(both), mean_nll(both[0], self.weights)
             alone, together = (mean_nll(x, self.weights) for x in (each.mean(axis=0), logs))
             teams = self.members(recipe, checkpoint) / recipe.team
             nll = policy.forecast(alone, together, teams, len(folds))
             history.append(nll := nll + abs(nll) * self.thrift * math.log2(size))
             if best is None or nll < best.forecast or checkpoint <= self.earliest:
-                best = Trial(recipe, nll, logs, checkpoint, latest[places[0]][0], status)
+                best = Trial(recipe, nll, logs, joint, checkpoint, latest[places[0]][0], status)
             # The first checkpoints may sit on a plateau. Later, stop where too little is gained.
             least = max(2e-4 * abs(nll), (nll - rival) / _CATCHING_UP)
             settled = checkpoint >= max(self.earliest, 3 - recipe.spec.family.nonnegative)
@@ -194,12 +208,20 @@ class Tuner:
             width = recipe.blur * step or (step > 1) * BLUR
             return recipe._replace(blur=min(width, 4 * BLUR) * (width >= BLUR / 4))
 
-        if self.study.folds[0].train.rows.ordered:
+        if self.study.folds[0].train.ways:
             self._walk(moved, 2)
+
+    def focus(self) -> None:
+        def moved(recipe: Recipe, step: float) -> Recipe:
+            focus = recipe.focus * step or (step > 1) * policy.FOCUS
+            return recipe._replace(focus=min(focus, 9 * policy.FOCUS) * (focus >= policy.FOCUS))
+
+        if self.study.folds[0].valid.targets:
+            self._walk(moved, 3)
 
     def rank(self, highest: int, factor: float = 2) -> None:
         def moved(recipe: Recipe, step: float) -> Recipe:
-            rank = min(highest, max(1, round(recipe.spec.rank * step)))
+            rank = min(max(highest, recipe.spec.rank), max(1, round(recipe.spec.rank * step)))
             return recipe._replace(spec=recipe.spec._replace(rank=rank))
 
         self._walk(moved, factor)

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -27,8 +28,8 @@ from tnexp.optimise.protocols import BUDGET, settle
 class Recipe(NamedTuple):
     """A smoothed fit, but for when it stops. Without a `topology`, it is on the rows' own tree.
 
-    `smoothing` counts imagined rows for each state, and `blur` is for `neighbours.kernels`.
-    In a mixture, its members come in teams of `team`; see `teams.py`.
+    `smoothing` counts imagined rows for each state, and `blur` is for `neighbours.py`.
+    In a mixture, its members come in teams of `team`; see `teams.py`. For `focus`, see `Rows`.
     """
 
     spec: Spec
@@ -37,6 +38,7 @@ class Recipe(NamedTuple):
     start: str = MIXED
     blur: float = 0.0
     team: int = 1
+    focus: float = 0.0
 
     @property
     def shape(self) -> str:
@@ -52,30 +54,36 @@ class Recipe(NamedTuple):
 
     def checkpoints(self, data: Prepared, rng: np.random.Generator) -> Iterator[TensorNetwork]:
         """Ever closer fits to the rows. None of them gives a row of known labels probability 0."""
-        spec, rows, kernels = self.spec, data.rows, data.kernels(self.blur)
+        spec, rows = self.spec, data.rows
         topology = self.topology or data.tree
         topology = topology.factored(policy.factored_columns(spec.family, rows.sizes, topology))
         # A class should reach every leaf of a tree, even where fewer states could hold the rest.
         blank = spec.blank(rows.sizes, topology, self.shape == CHAIN or spec.family.squared)
         if spec.family.nonnegative:
-            weight, blur = self.smoothing / rows.total, neighbours.blurring(blank, kernels)
+            weight = self.smoothing / rows.total
+            blur = neighbours.blurring(blank, data.ways, self.blur, rows.total)
             prior = weight * simple_hmm(blank, data, self.start).params
             maximise = m_step(blank, policy.BACKOFF * weight)
             start = simple_hmm(blank, data, self.start, rng)
             kept = policy.keeps_batches(rows, self.team)
-            yield from online_em(start, rows, lambda c: maximise(blur(c)), prior, ROUNDS, rng, kept)
+
+            def update(counts: np.ndarray) -> np.ndarray:
+                return maximise(np.add(blur(counts), prior, out=counts))
+
+            yield from online_em(start, rows, update, ROUNDS, rng, kept, self.focus)
             return
-        rows = neighbours.jittered(rows, kernels, rng)
+        rows = neighbours.jittered(rows, data.ways, self.blur, rng)
         noisy = NLL(_with_noise(rows, self.smoothing * spec.rank, rng))
         start, method = moves.random_start(blank, noisy, rng, 0.1), self.method(data.rows)
         if method is Method.MINIBATCHES:
-            yield from momentum_descent(start, noisy.rows, ROUNDS, rng)
+            yield from momentum_descent(start, noisy.rows, ROUNDS, rng, self.focus)
         elif method is Method.SWEEPS:
             passes = born_passes(start, noisy, spec.rank, Sweeping(len(STEPS)), rng)
             yield from (fit.network for fit in islice(passes, 1, None))
         else:
+            objective = NLL(noisy.rows.focused(self.focus)) if self.focus else noisy
             for steps in STEPS[1:]:
-                start, _, status, _ = settle(lbfgs, start, noisy, steps, 1e-5)
+                start, _, status, _ = settle(lbfgs, start, objective, steps, 1e-5)
                 yield start
                 if status != BUDGET:
                     return
@@ -99,4 +107,4 @@ def _with_noise(rows: Rows, weight: float, rng: np.random.Generator) -> Rows:
     for site, size in enumerate(rows.sizes):
         copies[rng.choice(count, size, replace=False), site] = np.arange(size)
     weights = np.concatenate([rows.weights, np.full(count, min(weight, rows.total) / count)])
-    return Rows(np.concatenate([rows.codes, copies]), weights, rows.sizes)
+    return replace(rows, codes=np.concatenate([rows.codes, copies]), weights=weights, each=None)

@@ -30,19 +30,19 @@ def round_length(rows: Rows) -> int:
     return int(np.clip(math.ceil(len(rows) / batch_rows(rows)), _FEWEST, _MOST))
 
 
-def _passes(rows: Rows, rng: np.random.Generator) -> Iterator[Iterator[Rows]]:
+def _passes(rows: Rows, rng: np.random.Generator, focus: float) -> Iterator[Iterator[Rows]]:
     """Shuffled batches whose weights add up to about 1. A heavy row is dealt out in pieces."""
     count = math.ceil(len(rows) / batch_rows(rows))
     pieces = np.clip(np.ceil(rows.weights / (2 * rows.weights.mean())), 1, count).astype(int)
     places = np.repeat(np.arange(len(rows)), pieces)
     rows = replace(rows, weights=rows.weights / pieces * (count / rows.total))
     for picks in epochs(len(places), math.ceil(len(places) / count), rng):
-        yield (rows.take(np.sort(places[batch])) for batch in picks)
+        yield (rows.take(np.sort(places[batch])).focused(focus) for batch in picks)
 
 
 def online_em(
     network: TensorNetwork, rows: Rows, maximise: Callable[[np.ndarray], np.ndarray],
-    prior: np.ndarray, gaps: Sequence[int], rng: np.random.Generator, kept: bool = False,
+    gaps: Sequence[int], rng: np.random.Generator, kept: bool = False, focus: float = 0.0,
 ) -> Iterator[TensorNetwork]:  # fmt: skip
     """Stepwise EM (Liang and Klein, 2009): the M-step uses a running mean of the batches' counts.
 
@@ -50,7 +50,7 @@ def online_em(
     of the `gaps`, in rounds, comes from the counts of that whole gap. If `kept`, every pass has the
     same batches, whose patterns stay in memory.
     """
-    passes, step = _passes(rows, rng), 0
+    passes, step = _passes(rows, rng, focus), 0
     some = next(passes) if kept else chain.from_iterable(passes)
     found = ((Contraction(network.layout, b.codes, shared=False), b.weights) for b in some)
     batches, params = cycle(found) if kept else found, network.stochastic().params
@@ -59,32 +59,34 @@ def online_em(
         total, length = np.zeros(len(params)), gap * round_length(rows)
         for batch, weights in islice(batches, length):
             batch(params, weights, gradient)
-            _count(params, gradient, prior, _HALVED / (_HALVED + step), running, total)
+            # A focus makes a batch's counts noisier, and may make some negative.
+            rate = _HALVED / (_HALVED + step) / (1 + focus * (step >= round_length(rows)) / 2)
+            _count(params, gradient, rate, running, total)
             params, step = maximise(params), step + 1
-        yield network.with_params(maximise(total / length + prior))
+        yield network.with_params(maximise(total.clip(0) / length))
 
 
 @jit
 def _count(
-    params: np.ndarray, gradient: np.ndarray, prior: np.ndarray, rate: float,
-    running: np.ndarray, total: np.ndarray,
-) -> None:  # fmt: skip
+    params: np.ndarray, gradient: np.ndarray, rate: float, running: np.ndarray, total: np.ndarray
+) -> None:
     """Add a batch's counts to both sums, clear `gradient`, and put the next counts in `params`."""
     for k in range(len(params)):
         count, gradient[k] = params[k] * gradient[k], 0.0
         total[k] += count
-        running[k] += rate * (count - running[k])
-        params[k] = running[k] + prior[k]
+        running[k] = max(0.0, running[k] + rate * (count - running[k]))
+        params[k] = running[k]
 
 
 def momentum_descent(
-    network: TensorNetwork, rows: Rows, gaps: Sequence[int], rng: np.random.Generator
-) -> Iterator[TensorNetwork]:
+    network: TensorNetwork, rows: Rows, gaps: Sequence[int], rng: np.random.Generator,
+    focus: float = 0.0,
+) -> Iterator[TensorNetwork]:  # fmt: skip
     """Gradient steps of a fixed length in the network's own metric, which shrinks as they go on.
 
     The fixed length tames the rare row with an amplitude near 0, and so a huge gradient.
     """
-    batches, step = chain.from_iterable(_passes(rows, rng)), 0
+    batches, step = chain.from_iterable(_passes(rows, rng, focus)), 0
     for gap in gaps:
         for batch in islice(batches, gap * round_length(rows)):
             if step % 16 == 0:

@@ -84,7 +84,7 @@ def tune_network(
         tuner.among("start", STARTS)
     tuner.blur()
     tuner.smoothing()
-    recipe, _, _, checkpoint, network, status = tuner.best
+    recipe, *_, checkpoint, network, status = tuner.best
     facts = {"smoothing": recipe.smoothing, "start": recipe.start, "blur": recipe.blur}
     model = LabelledMixture(Mixture.of(network), split.codebook, facts | {"checkpoint": checkpoint})
     return scored(split, model, status=status, smoothing=recipe.smoothing)
