@@ -75,7 +75,7 @@ def auc(labels: pd.Series, chances: np.ndarray) -> float:
 
 
 def synthesise(table: pd.DataFrame, target: str, tools: list[str]) -> Results:
-    """From half of the rows. `detector` is the AUC with which boosting tells them from the rest.
+    """From 70% of the rows. `detector` is the AUC with which boosting tells them from the rest.
 
     `utility` is the AUC on those real rows of boosting that was trained on the synthetic ones, and
     `copies` the share of these that equal a training row. The tool "real" is real rows.
@@ -86,7 +86,7 @@ def synthesise(table: pd.DataFrame, target: str, tools: list[str]) -> Results:
 
     makers = {"tnexp": ours, "arfpy": rivals.adversarial_forest, "cart": rivals.sequential_cart}
     for seed in repeats(table):
-        train = table.sample(frac=0.5, random_state=seed)
+        train = table.sample(frac=0.7, random_state=seed)
         test, train = table.drop(train.index), train.reset_index(drop=True)
         known = set(train.itertuples(index=False))
 
@@ -133,31 +133,48 @@ def predict(table: pd.DataFrame, target: str, tools: list[str]) -> Results:
             yield tool, found
 
 
-def corrupted(table: pd.DataFrame, seed: int) -> tuple[pd.DataFrame, pd.Series]:
-    """In 5% of the rows, one cell gets another row's value. Also returns those cells' columns."""
+def corrupted(table: pd.DataFrame, seed: int, swapped: bool) -> tuple[pd.DataFrame, pd.Series]:
+    """In 5% of the rows, one cell gets another of its column's values. Also returns their columns.
+
+    If `swapped`, the value is a random row's, and else each distinct one is as likely.
+    """
     rng, dirty, columns = np.random.default_rng(seed), table.copy(), {}
     for row in rng.choice(len(table), len(table) // 20, replace=False):
         name = columns[row] = rng.choice(table.columns)
-        dirty.loc[row, name] = rng.choice(table[name][table[name] != table[name][row]])
+        others = table[name][table[name] != table[name][row]]
+        dirty.loc[row, name] = rng.choice(others if swapped else others.unique())
     return dirty, pd.Series(columns)
 
 
 def find_errors(table: pd.DataFrame, _: str, tools: list[str]) -> Results:
-    """`precision` is the average precision over rows. `named`: how often the right cell is."""
+    """The average precision with which corrupted rows come first.
+
+    Either the tool is fitted to the corrupted table itself (`own`), or to three quarters of the
+    clean rows, and then sees eight corrupted copies of the rest (`new`).
+    """
+
+    def ours(train: pd.DataFrame) -> Callable:
+        model = DensityModel(unseen="missing").fit(train)
+        return lambda rows: model.explain(rows)["surprise"]
+
     finders = {
-        "tnexp": lambda dirty: DensityModel().fit(dirty).explain(dirty),
-        "isolation": lambda dirty: {"surprise": rivals.isolation_forest(dirty)},
-        "neighbours": lambda dirty: {"surprise": rivals.nearest_neighbours(dirty)},
+        "tnexp": ours,
+        "isolation": rivals.isolation_forest,
+        "neighbours": rivals.nearest_neighbours,
     }
     for seed in repeats(table := table[:_ROWS]):
-        dirty, columns = corrupted(table, seed)
+        test = table[seed::4]
+        later = pd.concat([test] * 8, ignore_index=True)
         for tool in filter(finders.get, tools):
-            found, seconds = timed(finders[tool], dirty)
-            wrong = table.index.isin(columns.index)
-            row = {"precision": average_precision_score(wrong, found["surprise"])}
-            if "suspect_column" in found:
-                row["named"] = (found["suspect_column"][columns.index] == columns).mean()
-            yield tool, row | {"seconds": seconds}
+            clean, seconds = timed(finders[tool], table.drop(test.index))
+            found = {"seconds": seconds}
+            for kind in "random", "swapped":
+                for rows, name in (table, "own"), (later, "new"):
+                    dirty, columns = corrupted(rows, seed, kind == "swapped")
+                    odd = (finders[tool](dirty) if name == "own" else clean)(dirty)
+                    wrong = dirty.index.isin(columns.index)
+                    found[f"{name}_{kind}"] = average_precision_score(wrong, odd)
+            yield tool, found
 
 
 JOBS = [impute, synthesise, predict, find_errors]

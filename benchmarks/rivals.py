@@ -131,12 +131,16 @@ def logistic():
     return make_pipeline(_one_hot(), LogisticRegression(max_iter=2000))
 
 
-def isolation_forest(table: pd.DataFrame) -> np.ndarray:
-    x = _one_hot().fit_transform(table)
-    return -IsolationForest(random_state=0).fit(x).score_samples(x)
+def isolation_forest(table: pd.DataFrame) -> Callable:
+    """A function that says how odd some rows are."""
+    forest = make_pipeline(_one_hot(), IsolationForest(random_state=0)).fit(table)
+    return lambda rows: -forest.score_samples(rows)
 
 
-def nearest_neighbours(table: pd.DataFrame) -> np.ndarray:
-    """The mean distance to the five nearest."""
-    search = NearestNeighbors(n_neighbors=5).fit(_one_hot().fit_transform(table))
-    return search.kneighbors()[0].mean(axis=1)
+def nearest_neighbours(table: pd.DataFrame) -> Callable:
+    """The same, by the mean distance to the five nearest other rows."""
+    encoder = _one_hot().fit(table)
+    search = NearestNeighbors(n_neighbors=5).fit(encoder.transform(table))
+    return lambda rows: search.kneighbors(None if rows is table else encoder.transform(rows))[
+        0
+    ].mean(axis=1)

@@ -15,7 +15,7 @@ from tnexp.data.column import Column
 from tnexp.data.rows import MISSING
 from tnexp.data.storage import PLAIN_NUMBERS, Storage
 from tnexp.errors import require_from
-from tnexp.fitting.uncertainty import refits
+from tnexp.fitting.nudges import refits
 from tnexp.limits import require_memory
 from tnexp.models import queries, sampling
 

@@ -3,18 +3,23 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import ndtri, stdtr, stdtrit
 
 from tnexp.api.answers import require_possible
 from tnexp.api.imputation import as_in, best_guess, read_codes
 from tnexp.api.labelled import LabelledMixture
+from tnexp.data.bins import place_of
 from tnexp.data.cells import RawTable, categorical_text, listed
 from tnexp.data.codebook import Matched
+from tnexp.data.column import Column
 from tnexp.data.rows import MISSING
 from tnexp.errors import InputError
 from tnexp.limits import require_memory
 from tnexp.models import queries
 
 INTERVAL = {"low": 0.05, "high": 0.95}
+# The degrees of freedom of a number's tails.
+_FREEDOM = 4
 
 
 class Prediction(NamedTuple):
@@ -61,12 +66,33 @@ def predict(model: LabelledMixture, table: RawTable, name: Any, unseen: str) -> 
     return Prediction(matches[k], chances, notes)
 
 
-def _surprise(matched: Matched, chances: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """-log P(the label). One of many bins is never likely, so all that are no likelier count."""
-    own = np.take_along_axis(chances, codes[:, None], axis=1)
-    total = (chances * (chances <= own)).sum(axis=1) if matched.column.bins else own[:, 0]
+def _surprise(column: Column, marginal: np.ndarray, chances: np.ndarray, codes: np.ndarray) -> Any:
+    """-log P(the label). One of many bins is never likely, so for a number it is that of a tail."""
+    total = (own := np.take_along_axis(chances, codes[:, None], axis=1))[:, 0]
+    if column.bins:
+        count, total = len(column.bins), (chances * (chances <= own)).sum(axis=1)
+        inside = (codes < count) & chances[:, :count].any(axis=1)
+        far = _beyond(marginal[:count], chances[inside, :count], codes[inside])
+        total[inside] = np.minimum(total[inside], far)
     with np.errstate(divide="ignore"):
         return np.where(chances.any(axis=1), 0.0 - np.log(total.clip(0, 1)), -np.inf)
+
+
+def _beyond(marginal: np.ndarray, chances: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """The chance of a number so far from the median, by Student's law through the quartiles.
+
+    A model that has learnt from a wrong cell gives its bin some probability, but hardly moves
+    its quartiles. Numbers count by their normal scores.
+    """
+    ends = np.cumsum([0, *marginal / marginal.sum()])
+
+    def score(places: np.ndarray) -> np.ndarray:
+        return ndtri(np.interp(places, np.arange(len(ends)), ends).clip(1e-4, 1 - 1e-4))
+
+    low, median, high = (score(np.add(*place_of(chances, level))) for level in (0.25, 0.5, 0.75))
+    distance = np.clip(median, score(codes), score(codes + 1)) - median
+    scale = np.where(distance > 0, high - median, median - low) / stdtrit(_FREEDOM, 0.75)
+    return np.asarray(2 * stdtr(_FREEDOM, -np.abs(distance) / scale.clip(1e-3)))
 
 
 def explain(
@@ -79,12 +105,14 @@ def explain(
     matches, codes = read_codes(model, table, unseen)
     count, bins = len(table), {k: m.column.bins for k, m in enumerate(matches) if m.column.bins}
     remote = {k: each.remoteness(matches[k].numbers) for k, each in bins.items()}
+    nothing = np.full((1, len(matches)), MISSING)
+    marginals = {k: chances[0] for _, k, chances in queries.posteriors(model.density, nothing)}
     surprises, suspects = np.full(count, -np.inf), np.full(count, -1)
     guesses, means = np.zeros(count, int), np.zeros(count)
     for rows, k, chances in queries.posteriors(
         model.density, np.maximum(codes, MISSING), codes > MISSING
     ):
-        found = _surprise(matches[k], chances, codes[rows, k])
+        found = _surprise(matches[k].column, marginals[k], chances, codes[rows, k])
         found += remote[k][rows] if k in remote else 0
         rows = rows[higher := found > surprises[rows]]
         surprises[rows], suspects[rows] = found[higher], k

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnexp.contraction.jit import helper, jit, plain, shared
+from tnexp.contraction.jit import helper, inlined, jit, plain, shared
 from tnexp.contraction.terms import (
     Message,
     carry,
@@ -23,7 +23,7 @@ from tnexp.contraction.terms import (
 
 # Rows are taken in blocks whose messages hold about this many numbers, or this many times the
 # entries of large cores, which each block loads anew.
-_BLOCK, _PER_ENTRY, _LARGEST_BLOCK = 2**16, 4, 2**22
+_BLOCK, _PER_ENTRY, _LARGEST_BLOCK = 2**18, 4, 2**22
 
 
 class Wiring(NamedTuple):
@@ -86,25 +86,31 @@ def up(net: Wiring, symbols: np.ndarray, first: int, stop: int) -> Upward:
     return Upward(below, sent, later)
 
 
-@helper
+@inlined
 def _odds(
     core: np.ndarray, outside: np.ndarray, below: np.ndarray, rows: np.ndarray, squared: bool
 ) -> np.ndarray:
     """(row, label): the value of each of `rows` with that label at this site."""
     (left, size, slices, right), count = core.shape, outside.shape[1]
     half = np.dot(gathered(outside, rows), core.reshape(left, -1))
-    odds = np.zeros((len(rows), size))
+    if right == slices == count == 1 == below.shape[1] and not squared:  # a leaf
+        return np.ascontiguousarray((half * gathered(below, rows)).real)
+    odds, zero = np.zeros((len(rows), size)), np.zeros(1, core.dtype)[0]
+    flat, others = half.ravel(), below.ravel()
     for n in range(len(rows)):
-        for k in range(n * count, (n + 1) * count):
-            for j in range(below.shape[1]):
-                row, place = rows[n], np.uint64(0)
+        for j in range(below.shape[1]):
+            place, start = (
+                n * count * half.shape[1],
+                np.uint64((rows[n] * below.shape[1] + j) * right),
+            )
+            for _ in range(count):
                 for x in range(size):
                     for _ in range(slices):
-                        total = half[k, place] * below[row, j, 0]
-                        for b in range(1, right):
-                            total += half[k, place + np.uint64(b)] * below[row, j, np.uint64(b)]
+                        total = zero
+                        for b in range(right):
+                            total += flat[np.uint64(place + b)] * others[start + np.uint64(b)]
                         odds[n, x] += value_of(total, squared)
-                        place += np.uint64(right)
+                        place += right
     return odds
 
 
@@ -154,9 +160,13 @@ def down(
         True,
     )
     for site in range(sites - 1, -1, -1):
+        asked = known = 0
         for n in range(rows):
-            needed[site] |= wanted[site, n]
-            only_gaps &= (symbols[site, n] < 0) | ~wanted[site, n]
+            asked, known = (
+                asked + wanted[site, n],
+                known + (wanted[site, n] & (symbols[site, n] >= 0)),
+            )
+        needed[site], only_gaps = needed[site] or asked > 0, only_gaps and not known
         needed[net.above[site]] |= needed[site]
     # Where terms cancel, only the root can tell an impossible row from rounding errors.
     possible = np.ones(rows, np.bool_)
@@ -174,7 +184,10 @@ def down(
             seen[parent] = product(seen[parent], sent)
         if not needed[site]:
             continue
-        outside = product(seen[parent], later) if len(later.logs) else seen[parent]
+        if len(later.logs):
+            outside = product(seen[parent], later)
+        else:  # the last child, so the memory is free for the next message
+            outside, seen[parent] = seen[parent], later
         outside = narrow(outside, found.sent[site].terms if only_gaps else outside.terms)
         some = np.flatnonzero(wanted[site] & possible)
         if len(some):

@@ -9,6 +9,8 @@ import numpy as np
 # The quantiles that a bin keeps. Those near the ends stop an outlier from stretching many draws.
 _KNOTS = np.array([0, 0.05, 0.25, 0.5, 0.75, 0.95, 1])
 _MEDIAN = 3
+# The two outer bins are the widest, so if they have this many rows, this share is cut off.
+_TAIL_ROWS, _TAIL = 12, 0.3
 # The least and the greatest power with which a tail is taken to fall.
 _POWERS = 2, 8
 
@@ -16,6 +18,15 @@ _POWERS = 2, 8
 def bin_count(rows: float) -> int:
     """Finer bins lose less of a number, and each needs rows to be learnt from."""
     return int(np.clip(round(math.sqrt(rows)), 12, 64))
+
+
+def place_of(chances: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """For each distribution in `chances` (row, bin): a quantile's bin, and its level within that."""
+    totals = chances.cumsum(axis=1)
+    wanted, rows = level * totals[:, -1], np.arange(len(chances))
+    codes = (totals < wanted[:, None]).sum(axis=1)
+    beyond = (totals[rows, codes] - wanted) / chances[rows, codes].clip(1e-300)
+    return codes, (1 - beyond).clip(0, 1)
 
 
 def _precision(values: np.ndarray) -> tuple[int | None, float]:
@@ -58,7 +69,10 @@ class Bins:
             shared = max(1, min(total - alone.sum(), most or bin_count(counts[~alone].sum())))
         alone |= len(values) <= total
         rest = np.where(alone, 0, weights)
-        quantile = ((rest.cumsum() - rest / 2) * shared / (rest.sum() or 1)).astype(int)
+        levels = (rest.cumsum() - rest / 2) * shared / (rest.sum() or 1)
+        quantile = levels.astype(int)
+        if most is None and counts[~alone].sum() >= _TAIL_ROWS * shared:
+            quantile += (levels > _TAIL).astype(int) + (levels > shared - _TAIL)
         starts = np.flatnonzero((np.diff(quantile) != 0) | alone[1:] | alone[:-1]) + 1
         # An unseen number beside a frequent value belongs with the rare ones.
         tight = alone[starts] & ~alone[starts - 1]
@@ -141,11 +155,7 @@ class Bins:
 
     def quantile(self, chances: np.ndarray, level: float) -> np.ndarray:
         """Of each distribution in `chances` (row, bin)."""
-        totals = chances.cumsum(axis=1)
-        wanted, rows = level * totals[:, -1], np.arange(len(chances))
-        codes = (totals < wanted[:, None]).sum(axis=1)
-        beyond = (totals[rows, codes] - wanted) / chances[rows, codes].clip(1e-300)
-        return self._at(codes, (1 - beyond).clip(0, 1))
+        return self._at(*place_of(chances, level))
 
     def remoteness(self, numbers: np.ndarray) -> np.ndarray:
         """In nats, how much rarer than the middle of the first or last bin a number beyond it is.

@@ -36,10 +36,10 @@ class Rows:
 
     @property
     def worth(self) -> float:
-        """How many observations of equal weight and without gaps would tell as much."""
+        """How many observations of equal weight and without gaps would tell as much of a pair."""
         each = 1 if self.each is None else self.each
         known = np.count_nonzero(self.codes != MISSING) / self.codes.size
-        return known * self.total**2 / float((self.weights * each).sum())
+        return known**2 * self.total**2 / float((self.weights * each).sum())
 
     def take(self, which: np.ndarray | slice) -> "Rows":
         each = None if self.each is None else self.each[which]

@@ -10,6 +10,7 @@ from tnexp.contraction.threads import spread
 from tnexp.data.splits import deal, weighted
 from tnexp.fitting import policy
 from tnexp.fitting.choices import choose
+from tnexp.fitting.correlations import with_correlations
 from tnexp.fitting.costs import entries, member_cost, smoothed_cost
 from tnexp.fitting.selection import Fold, Study
 from tnexp.fitting.settings import FitOptions
@@ -73,6 +74,7 @@ def fit_validated(
             orders.append(Order(recipe._replace(team=1), checkpoint, share, 0, starts))
     expected = done + sum(order.fits * order.cost(data) for order in orders)
     mixture, best = refit(orders, data, rng, spend), chosen[0].recipe
+    mixture = with_correlations(mixture, data.rows, rng)
     facts = {"smoothing": best.smoothing, "method": best.method(data.rows).value}
     if folds[0].valid is train.rows:
         return mixture, facts | {"status": "not validated: too few rows to set any aside"}

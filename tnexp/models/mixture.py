@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import softmax
 
+from tnexp.contraction.threads import spread
 from tnexp.errors import InputError
 from tnexp.models.gauge import stochastic
 from tnexp.models.network import TensorNetwork, log_sum
@@ -65,8 +66,8 @@ class Mixture:
 
     def shares(self, codes: np.ndarray) -> np.ndarray:
         """(member, row): each member's share of the row's probability; 0 if it is impossible."""
-        parts = zip(self.members, self.log_factors, strict=True)
-        logs = np.array([log_sum([member], [factor], codes) for member, factor in parts])
+        parts = list(zip(self.members, self.log_factors, strict=True))
+        logs = np.array(spread(lambda part: log_sum([part[0]], [part[1]], codes), parts))
         odds = np.exp(logs - logs.max(axis=0).clip(np.finfo(float).min))
         return np.asarray(odds / odds.sum(axis=0).clip(1))
 

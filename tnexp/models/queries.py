@@ -63,8 +63,8 @@ def posteriors(
                 messages.down(member.wiring, *sites, factor, places, own, _NONE)
         for k in columns.tolist():
             table = tables[(some := wanted[rows, k]), ends[k] - widths[k] : ends[k] - 1]
-            totals = table.sum(axis=1, keepdims=True)
-            found.append((rows[some], k, table / np.where(totals > 0, totals, 1)))
+            totals = np.einsum("nx->n", table)
+            found.append((rows[some], k, table / np.where(totals > 0, totals, 1)[:, None]))
         return found
 
     pieces = blocks(np.flatnonzero(wanted.any(axis=1)), members)

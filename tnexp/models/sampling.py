@@ -35,13 +35,19 @@ def sample(mixture: Mixture, count: int, rng: np.random.Generator) -> np.ndarray
     return codes.T
 
 
-def completed(mixture: Mixture, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """`codes` with all the gaps of a row drawn together, given its known cells.
+def completed(
+    mixture: Mixture, codes: np.ndarray, rng: np.random.Generator, copies: np.ndarray | int = 1
+) -> np.ndarray:
+    """So many copies of each row, with all its gaps drawn together, given its known cells.
 
     An impossible row keeps its gaps.
     """
-    rows, filled = np.flatnonzero((codes == MISSING).any(axis=1)), codes.astype(np.int16)
-    shares = mixture.shares(codes[rows]).cumsum(axis=0)
+    gaps, copies = (codes == MISSING).any(axis=1), np.broadcast_to(copies, len(codes))
+    shares = mixture.shares(codes[gaps]).cumsum(axis=0).repeat(copies[gaps], axis=1)
+    rows, filled = (
+        np.flatnonzero(gaps.repeat(copies)),
+        codes.astype(np.int16).repeat(copies, axis=0),
+    )
     picks = (shares <= rng.random(len(rows)) * shares[-1]).sum(axis=0)
     jobs = [
         (member, block)
@@ -51,7 +57,7 @@ def completed(mixture: Mixture, codes: np.ndarray, rng: np.random.Generator) -> 
 
     def draw(job: tuple[tuple[TensorNetwork, np.ndarray], np.random.Generator]) -> None:
         (member, block), rng = job
-        symbols, unused = member.symbols(codes[block]), (np.empty(0, int), np.empty((0, 0)))
+        symbols, unused = member.symbols(filled[block]), (np.empty(0, int), np.empty((0, 0)))
         messages.down(member.wiring, symbols, symbols < 0, 0.0, *unused, rng.random(symbols.shape))
         filled[block] = symbols[list(member.topology.sites)].T
 
