@@ -217,8 +217,11 @@ def test_the_tutorial_runs():
             program, *args = shlex.split(line, comments=True)
             assert program == "tnexp"
             tnexp(*args)
-    before, after = (
-        pd.read_csv(name, keep_default_na=False) for name in ("datasets/votes.csv", "filled.csv")
-    )
-    assert set(after.iloc[:, 1:].to_numpy().ravel()) == {"y", "n"}
-    assert after.where(before != "?", "?").equals(before)
+    before, after = pd.read_csv("patients.csv"), pd.read_csv("filled.csv")
+    assert after.notna().all(axis=None)
+    assert after.where(before.notna()).equals(before)
+    first = pd.read_csv("scores.csv").nlargest(1, "surprise").iloc[0]
+    assert (first["id"], first["suspect_column"]) == (7, "bmi")
+    assert 18 < float(first["expected_value"]) < 40
+    assert list(pd.read_csv("course.csv")) == ["row", "id", "course", "p_fast", "p_slow"]
+    assert pd.read_csv("synthetic.csv").shape == (400, 9)

@@ -122,11 +122,13 @@ def test_a_later_table_is_read_as_the_first_was_or_refused():
         encoded(table({"a": [f"{k} kg" for k in range(30)]}), ["5 lb"])
 
 
-@pytest.mark.parametrize(("rows", "bins"), [(100, 12), (900, 30), (10_000, 64)])
-def test_the_bins_follow_the_rows_and_share_them_equally(rows, bins):
+@pytest.mark.parametrize(("rows", "bins", "tails"), [(100, 12, 0), (900, 30, 1), (10_000, 64, 1)])
+def test_the_bins_follow_the_rows_and_share_them_equally_but_for_the_tails(rows, bins, tails):
     counts = table({"a": RNG(0).normal(size=rows)}).rows.counts([0])
-    assert (len(counts), counts[0], counts[-1]) == (bins + 2, 0, 0)
-    assert np.ptp(counts[1:-1]) <= 1
+    assert (len(counts), counts[0], counts[-1]) == (bins + 2 + 2 * tails, 0, 0)
+    equal = np.add.reduceat(counts, [0, *range(2 + tails, bins + tails + 1)])
+    assert np.ptp(equal) <= 1
+    assert counts[1] == counts[-2] == pytest.approx(rows / bins * (0.3 if tails else 1), abs=1)
 
 
 def test_a_frequent_value_has_a_bin_of_its_own():

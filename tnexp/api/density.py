@@ -110,10 +110,14 @@ class DensityModel(DensityMixin, TransformerMixin, BaseEstimator):
         frame, names = as_frame(X), self.fitted_.codebook.names
         if isinstance(X, pd.DataFrame):
             return frame
-        whole = [list(self.feature_names_in_), names]
-        for candidates in [*whole, *([n for n in each if n != optional] for each in whole)]:
-            if len(candidates) == frame.shape[1]:
-                return frame.set_axis(candidates, axis=1)
+        inputs = list(self.feature_names_in_)
+        options = [inputs, names, *([n for n in each if n != optional] for each in (inputs, names))]
+        if fitting := {tuple(each) for each in options if len(each) == frame.shape[1]}:
+            if len(fitting) > 1 and optional:
+                raise InputError(
+                    f"the array may lack {optional!r} or a column that was left out; use a DataFrame"
+                )
+            return frame.set_axis(next(o for o in options if tuple(o) in fitting), axis=1)
         raise InputError(
             f"the array has {frame.shape[1]} columns, and the model takes {len(names)}"
         )

@@ -21,7 +21,7 @@ def bin_count(rows: float) -> int:
 
 
 def place_of(chances: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
-    """For each distribution in `chances` (row, bin): a quantile's bin, and its level within that."""
+    """For each distribution in `chances` (row, bin): a quantile's bin, and its level in that."""
     totals = chances.cumsum(axis=1)
     wanted, rows = level * totals[:, -1], np.arange(len(chances))
     codes = (totals < wanted[:, None]).sum(axis=1)

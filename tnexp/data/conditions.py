@@ -62,11 +62,14 @@ class Condition:
 
     def draw(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """For each of these bins, a number that meets it."""
-        if self.column.bins and not self.values:
-            return self.column.bins.draw(codes, rng, self.low, self.high)
+        bins = self.column.bins
+        drawn = bins.draw(codes, rng, self.low, self.high) if bins else codes
+        if not self.values:
+            return drawn
         held, numbers = np.array(sorted(self._allowed())).T
         first, last = (np.searchsorted(held, codes, side) for side in ("left", "right"))
-        return np.asarray(numbers[rng.integers(first, last)])
+        numbers = numbers[rng.integers(first, last)]
+        return np.where(np.isnan(numbers), drawn, numbers)  # a bin may be given by its name
 
     def met(self, matched: Matched) -> np.ndarray:
         """Which rows of a table meet it. An empty cell does not."""

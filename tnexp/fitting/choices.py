@@ -56,7 +56,8 @@ def choose(
         )
     best, *others = _finalists(study, mixed=not (options.shape or rows.targets))
     study.left = max(study.left, budget / 5)  # trials may have overrun, and the next is needed
-    tuner = _teams(study if large else replace(study, folds=study.folds[:1]), best, rows)
+    one_fold = study if large else replace(study, folds=study.folds[:1])
+    tuner = _teams(one_fold, best, rows, cheap=2 if large else 3)
     if large and averaged:  # only so many rows can show how to tune teams
         tuner.among("team", [min(3, tuner.best.recipe.team)])
         for _ in range(2):
@@ -102,8 +103,8 @@ def _finished(study: Study, trial: Trial) -> Trial:
     return trial._replace(checkpoint=max(trial.checkpoint, longer.checkpoint), status=longer.status)
 
 
-def _teams(study: Study, plain: Trial, rows: Rows) -> Tuner:
-    """The largest teams that are not clearly worse than none.
+def _teams(study: Study, plain: Trial, rows: Rows, cheap: int) -> Tuner:
+    """The largest teams that are not clearly worse than none. A `cheap` size is always tried.
 
     They keep weak dependences that an NLL hardly shows, so they get the benefit of the doubt.
     Not so with targets, which each team's classes blur.
@@ -112,7 +113,7 @@ def _teams(study: Study, plain: Trial, rows: Rows) -> Tuner:
     largest, alone = policy.team_size(rows, most), tuner.best
     for size in sorted({min(largest, size) for size in (largest, 3, 2)} - {1}, reverse=True):
         recipe = plain.recipe._replace(team=size)
-        if size == 2 or study.affords(recipe, 3, 1.5):
+        if size <= cheap or study.affords(recipe, 3, 1.5):
             trial = study.run(recipe, alone.forecast)
             error = standard_error(trial.logs - alone.logs, study.weights)
             if trial.forecast < alone.forecast + (-1 if rows.targets else 3) * error:

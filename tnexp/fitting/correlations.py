@@ -75,6 +75,7 @@ def with_correlations(mixture: Mixture, rows: Rows, rng: np.random.Generator) ->
     carried -= carried.mean(axis=1, keepdims=True)
     spread = carried @ carried.T / _CARRYING
     inverse = np.linalg.inv(spread + _RIDGE * np.eye(len(spread)))
+    chance = (inverse * spread).sum() / count
     nudged, pull, shorts, aims = nudging(mixture, some), np.zeros(len(spread)), [], []
     for step in range(_STEPS):
         filled, drawn = completed(mixture, rows.codes, rng, copies), sample(mixture, count, rng)
@@ -82,9 +83,9 @@ def with_correlations(mixture: Mixture, rows: Rows, rng: np.random.Generator) ->
         shorts.append(short)
         aims.append(pull + _BEYOND * inverse @ short)
         overlaps = np.array(shorts) @ inverse @ np.transpose(shorts)
-        if not step and count * overlaps[0, 0] < 1.5 * (inverse * spread).sum():
+        if not step and overlaps[0, 0] < 1.5 * chance:
             break  # chance alone makes such a difference
         # Anderson's method: the blend of all steps so far whose shortfalls would cancel best.
-        blend = np.linalg.solve(overlaps, np.ones(len(shorts)))
+        blend = np.linalg.solve(overlaps + 0.1 * chance * np.eye(len(shorts)), np.ones(len(shorts)))
         mixture = nudged(1 + (pull := blend @ np.array(aims) / blend.sum()) @ carried)
     return mixture

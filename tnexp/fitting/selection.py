@@ -34,7 +34,7 @@ class Fold(NamedTuple):
         return network.log_prob(np.concatenate(views)).reshape(len(views), -1)
 
 
-def _judged(logs: np.ndarray) -> np.ndarray:
+def judged(logs: np.ndarray) -> np.ndarray:
     """From `Fold.scored`, along the last two axes, to what validation goes by."""
     return logs[..., 0, :] - (1 - policy.JOINT_SHARE) * logs[..., 1:, :].sum(axis=-2)
 
@@ -143,7 +143,7 @@ class Study:
                 [self._of_teams(recipe, *pair) for pair in zip(folds, scored, strict=True)]
             )
             both = np.logaddexp.reduce(each) - math.log(len(each))
-            each, logs, joint = _judged(each), _judged(both), mean_nll(both[0], self.weights)
+            each, logs, joint = judged(each), judged(both), mean_nll(both[0], self.weights)
             alone, together = (mean_nll(x, self.weights) for x in (each.mean(axis=0), logs))
             teams = self.members(recipe, checkpoint) / recipe.team
             nll = policy.forecast(alone, together, teams, len(folds))

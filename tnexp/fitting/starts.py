@@ -17,6 +17,8 @@ from tnexp.structure.dependence import grouped
 STARTS = MIXED, STICKY, SYMBOLS = "mixed", "sticky", "symbols"
 # The chance of keeping the class, in a start and in the prior.
 _STAY, _PRIOR_STAY = 0.97, 0.67
+# At the start, each class leans this much to one of a few groups of a target's labels.
+_LEANING, _TARGET_GROUPS = 20, 8
 
 
 def simple_hmm(
@@ -45,6 +47,9 @@ def simple_hmm(
             emissions *= 1 - sharp + sharp * inside / shares
             copies = np.bincount(levels)[levels]
             moving *= shares / copies * (rng.gamma(4.0, size=moving.shape) if rng else 1)
+        if rng and column in data.rows.targets:  # or the classes would follow other columns
+            groups = grouped(marginal, min(classes, _TARGET_GROUPS), column in data.rows.ordered)
+            emissions *= np.where(groups[:, None] == states % (groups.max() + 1), _LEANING, 1)
         emissions *= rng.gamma(4.0, size=emissions.shape) if rng else 1
         emissions /= emissions.sum(axis=0)
         moving = (moving / moving.sum(axis=1, keepdims=True))[:, None, None]

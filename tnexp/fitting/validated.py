@@ -12,7 +12,7 @@ from tnexp.fitting import policy
 from tnexp.fitting.choices import choose
 from tnexp.fitting.correlations import with_correlations
 from tnexp.fitting.costs import entries, member_cost, smoothed_cost
-from tnexp.fitting.selection import Fold, Study
+from tnexp.fitting.selection import Fold, Study, judged
 from tnexp.fitting.settings import FitOptions
 from tnexp.fitting.smoothed import Recipe, at
 from tnexp.fitting.teams import Teams
@@ -125,8 +125,8 @@ def refit(
         if order.teams:
             shares = [data.share(order.recipe.team, k) for k in range(order.fits)]
         elif order.fits > 1:
-            some = data.rows.sample(policy.selection_rows(data.rows))
-            own = [min(own, key=lambda network: some.nll(network.log_prob(some.codes)))]
+            some = Fold(data, data.rows.sample(policy.selection_rows(data.rows)))
+            own = [min(own, key=lambda network: some.valid.nll(judged(some.scored(network))))]
         members += own
         weights += [order.share * share / sum(shares) for share in shares]
     return Mixture(members, weights)
