@@ -36,8 +36,8 @@ def commands(folder: Path) -> list[dict]:
         "info": ["info", "born.npz"],
         "info --plot": ["info", "born.npz", "--plot", "mi.png"],
         "query": ["query", "born.npz", "q0", "q9", "--given", "q5=a"],
-        "export hmm": ["export", "chain.npz", "--to", "hmm", "-o", "out"],
-        "export qasm": ["export", "born.npz", "--to", "qasm", "-o", "out"],
+        "export hmm": ["export", "chain.npz", "--to", "hmm", "-o", "out.npz"],
+        "export qasm": ["export", "born.npz", "--to", "qasm", "-o", "out.qasm"],
     }
     for model in ("born", "default"):
         for rows in SIZES:
@@ -60,9 +60,17 @@ def commands(folder: Path) -> list[dict]:
                 f"{model}.npz",
                 generated_file(folder, rows, 25, gaps=0.1),
             ]
+        many = generated_file(folder, 100_000, 25, gaps=0.1)
+        for name, args in {
+            "impute --draws 1": ["impute", f"{model}.npz", many, "--draws", 1],
+            "predict": ["predict", f"{model}.npz", many, "q3"],
+            "score --rows": ["score", f"{model}.npz", many, "--rows", "out.csv"],
+        }.items():
+            lines[f"{name} {model}, 100000 rows"] = args
     lines["score born, 100000 rows"] = ["score", "born.npz", generated_file(folder, 100_000, 25)]
-    for args in (["fit", gaps, "-o", "m.npz", *born, "--effort", 0.01], ["sample", "m.npz"]):
-        command(*args, cwd=folder)  # compiles
+    for options in born, []:  # compiles
+        command("fit", gaps, "-o", "m.npz", *options, "--effort", 0.01, cwd=folder)
+        command("impute", "m.npz", gaps, "--draws", 1, cwd=folder)
     return [{"what": f"tnexp {name}", **command(*args, cwd=folder)} for name, args in lines.items()]
 
 
@@ -79,6 +87,15 @@ def methods(folder: Path) -> list[dict]:
             model.score_samples, generated(rows, 25)
         )
         jobs[f"DensityModel.sample, {rows} rows"] = partial(model.sample, rows)
+    default, many = tnexp.load(folder / "default.npz"), generated(100_000, 25, gaps=0.1)
+    for name, args in {
+        "impute": (),
+        "impute, 1 draw": (1,),
+        "explain": (),
+        "predict": ("q3",),
+    }.items():
+        method = getattr(default, name.partition(",")[0])
+        jobs[f"DensityModel.{name}, default, 100000 rows"] = partial(method, many, *args)
     classifier = tnexp.MPSClassifier()
     for rows in (1000, 100_000):
         x = rng.random((rows, 25))

@@ -115,7 +115,7 @@ class DensityModel(DensityMixin, TransformerMixin, BaseEstimator):
         if fitting := {tuple(each) for each in options if len(each) == frame.shape[1]}:
             if len(fitting) > 1 and optional:
                 raise InputError(
-                    f"the array may lack {optional!r} or a column that was left out; use a DataFrame"
+                    f"the array may lack {optional!r} or an unused column; use a DataFrame"
                 )
             return frame.set_axis(next(o for o in options if tuple(o) in fitting), axis=1)
         raise InputError(

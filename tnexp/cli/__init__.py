@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from tnexp import __version__
-from tnexp.cli import experiments, fitting, options, using
+from tnexp.cli import experiments, fitting, options, rows, using
 from tnexp.errors import InputError, RunError
 
 
@@ -54,5 +54,5 @@ def main(context: click.Context) -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
-for _command in [*experiments.COMMANDS, *fitting.COMMANDS, *using.COMMANDS]:
+for _command in [*experiments.COMMANDS, *fitting.COMMANDS, *rows.COMMANDS, *using.COMMANDS]:
     main.add_command(_command)

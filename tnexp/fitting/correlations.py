@@ -24,6 +24,7 @@ _MEASURED, _CELLS, _CARRYING = 12_000, 160_000, 8000
 _CLEAR, _PAIRS, _SCORES = 3, 150, 100
 # A label has a score of its own if it holds this share of its column.
 _COMMON = 0.1
+# Keeps the steps short where moments are nearly the same thing.
 _RIDGE = 0.15
 
 
