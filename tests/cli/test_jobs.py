@@ -225,6 +225,13 @@ def test_ranges_add_up_and_bad_conditions_are_refused(model):
         assert cause in refusal("query", "m.npz", "town", "--given", given)
 
 
+def test_a_strict_limit_of_zero_leaves_zero_out():
+    change = np.round(RNG(0).normal(size=400) * (RNG(1).random(400) < 0.3), 2)
+    model = library.DensityModel(effort=0.05).fit(pd.DataFrame({"change": change}))
+    assert model.probability("change>0") == pytest.approx((change > 0).mean(), abs=0.02)
+    assert model.probability("change<0") == pytest.approx((change < 0).mean(), abs=0.02)
+
+
 def test_dates_and_ordered_words_take_ranges():
     days = pd.Timestamp("2020-01-01") + pd.to_timedelta(RNG(0).integers(700, size=300), "D")
     sizes = pd.Categorical.from_codes(RNG(1).integers(3, size=300), ["S", "M", "L"], ordered=True)

@@ -128,8 +128,8 @@ class Bins:
         if not self.step:
             return limits
         limits = limits.clip(self.knots[0][0] - self.step, self.knots[-1][-1] + self.step)
-        near, inward = self.rounded(limits), np.array([self.step, -self.step])
-        return self.rounded(near + inward * ((near - limits) * inward < 0))
+        near, inward = self.rounded(limits), np.array([1, -1])
+        return self.rounded(near + self.step * inward * ((near - limits) * inward < 0))
 
     def span(self, low: float, high: float) -> np.ndarray:
         """(2, bin): the levels between which a bin's quantiles lie from `low` to `high`."""
