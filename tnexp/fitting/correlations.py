@@ -48,7 +48,7 @@ def _scores(rows: Rows) -> list[tuple[int, np.ndarray]]:
 def with_correlations(mixture: Mixture, rows: Rows, rng: np.random.Generator) -> Mixture:
     """Only a non-negative fit to a table with numbers changes, and not one that has targets."""
     simple = all(member.family.nonnegative and member.rank > 1 for member in mixture.members)
-    if rows.targets or not (simple and policy.first_blur(rows)):
+    if rows.targets or not (simple and policy.has_numbers(rows)):
         return mixture
     if not 1 < len(scores := _scores(rows)) <= _SCORES:
         return mixture

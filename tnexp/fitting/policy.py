@@ -183,14 +183,19 @@ def first_rank(rows: Rows) -> int:
     return int(2 ** np.clip(round(math.log2(rows.total**0.5 / 3)), 3, 5))
 
 
+def has_numbers(rows: Rows) -> bool:
+    """Whether an ordered column has more than a few labels or bins."""
+    return any(len(runs) > 8 for runs in rows.ordered.values())
+
+
 def first_blur(rows: Rows) -> float:
     """A column of a few ordered labels seldom needs help from their neighbours."""
-    return BLUR * any(len(runs) > 8 for runs in rows.ordered.values())
+    return BLUR * has_numbers(rows)
 
 
 def single_rank(rows: Rows) -> float:
     """Where numbers ask for more states than this, larger teams do more than a higher rank."""
-    return max(32, rows.total**0.5 / 1.5) if first_blur(rows) else math.inf
+    return max(32, rows.total**0.5 / 1.5) if has_numbers(rows) else math.inf
 
 
 def highest_rank(sizes: Sequence[int], shape: str | None) -> int:

@@ -12,7 +12,7 @@ from tnexp.contraction.threads import spread
 from tnexp.data.rows import Rows, mean_nll
 from tnexp.fitting import policy
 from tnexp.fitting.costs import entries, member_cost, smoothed_cost
-from tnexp.fitting.policy import BLUR, STEPS
+from tnexp.fitting.policy import BLUR, FOCUS, STEPS
 from tnexp.fitting.smoothed import Recipe
 from tnexp.fitting.teams import Teams
 from tnexp.models.network import TensorNetwork
@@ -201,23 +201,24 @@ class Tuner:
 
         self._walk(moved, 1 / 4)
 
+    def _dial(self, field: str, factor: float, first: float, least: float, most: float) -> None:
+        """Walk a setting that is off below `least`, and is turned on at `first`."""
+
+        def moved(recipe: Recipe, step: float) -> Recipe:
+            value = getattr(recipe, field) * step or (step > 1) * first
+            changed: dict[str, Any] = {field: min(value, most) * (value >= least)}
+            return recipe._replace(**changed)
+
+        self._walk(moved, factor)
+
     def blur(self) -> None:
         """Try more or less smoothing of ordered columns across their neighbours."""
-
-        def moved(recipe: Recipe, step: float) -> Recipe:
-            width = recipe.blur * step or (step > 1) * BLUR
-            return recipe._replace(blur=min(width, 4 * BLUR) * (width >= BLUR / 4))
-
         if self.study.folds[0].train.ways:
-            self._walk(moved, 2)
+            self._dial("blur", 2, BLUR, least=BLUR / 4, most=4 * BLUR)
 
     def focus(self) -> None:
-        def moved(recipe: Recipe, step: float) -> Recipe:
-            focus = recipe.focus * step or (step > 1) * policy.FOCUS
-            return recipe._replace(focus=min(focus, 9 * policy.FOCUS) * (focus >= policy.FOCUS))
-
         if self.study.folds[0].valid.targets:
-            self._walk(moved, 3)
+            self._dial("focus", 3, FOCUS, least=FOCUS, most=9 * FOCUS)
 
     def rank(self, highest: int, factor: float = 2) -> None:
         def moved(recipe: Recipe, step: float) -> Recipe:

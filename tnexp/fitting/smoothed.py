@@ -81,7 +81,7 @@ class Recipe(NamedTuple):
             passes = born_passes(start, noisy, spec.rank, Sweeping(len(STEPS)), rng)
             yield from (fit.network for fit in islice(passes, 1, None))
         else:
-            objective = NLL(noisy.rows.focused(self.focus)) if self.focus else noisy
+            objective = NLL(noisy.rows.focused(self.focus))
             for steps in STEPS[1:]:
                 start, _, status, _ = settle(lbfgs, start, objective, steps, 1e-5)
                 yield start
