@@ -10,9 +10,6 @@ from tnexp.runner.results import Result
 _SLACK = {"nltcs": 0.002, "dna": 0.002}
 # Published records move by a per cent or two. A gap of this share would be a fault, or a leak.
 _INCREDIBLE = 0.1
-# Half of ad's test rows repeat a training row, which a large mixture remembers. Its floor lies 3%
-# below 12.465, the value that a separate reader of the model file confirmed.
-_FLOORS = {"ad": 12.09}
 
 
 def beside_published(frame: pd.DataFrame) -> pd.DataFrame:
@@ -30,7 +27,7 @@ def check(result: Result, findings: Findings) -> None:
             row.mps * (1 + _SLACK.get(row.dataset, 0)) if listed else row.best * (1 + _INCREDIBLE)
         )
         findings.judge(
-            _FLOORS.get(row.dataset, row.best * (1 - _INCREDIBLE)) < row.test_nll <= most,
+            row.best * (1 - _INCREDIBLE) < row.test_nll <= most,
             f"{row.dataset}: {row.test_nll:.3f}, which is {gap:+.2%} from the best published value"
             + f", and {row.test_nll / row.mps - 1:+.1%} from that for an MPS" * listed,
         )
