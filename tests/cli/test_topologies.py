@@ -11,6 +11,7 @@ import pytest
 
 import tnexp as library
 from tnexp.contraction.threads import one_core
+from tnexp.fitting import choices
 from tnexp.fitting.teams import Teams
 
 from support import (
@@ -223,3 +224,12 @@ def test_a_wrong_topology_is_refused():
     assert "leave out --topology" in refusal("fit", "t.npy", "-o", "m.npz", *options)
     with pytest.raises(ValueError, match="'chain', 'tree', 'star'"):
         library.DensityModel(topology="ring").fit(hub(20))
+
+
+def test_a_markov_chain_needs_no_teams():
+    """One network keeps all of its dependences, so teams would only divide the rows."""
+    rows = make_rows(markov_codes(1500, 8))
+    chain = library.DensityModel("hmm", 3, effort=0.3).fit(rows.codes).fitted_.density.members[0]
+    alone = library.DensityModel("hmm", 1).fit(rows.codes).fitted_.density.members[0]
+    assert choices._keeps_all(chain, rows)
+    assert not choices._keeps_all(alone, rows)

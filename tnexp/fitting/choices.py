@@ -13,9 +13,13 @@ from tnexp.fitting.settings import FitOptions
 from tnexp.fitting.smoothed import Recipe
 from tnexp.fitting.spec import Spec
 from tnexp.fitting.starts import STARTS, SYMBOLS
+from tnexp.models.mixture import Mixture
+from tnexp.models.network import TensorNetwork
+from tnexp.models.queries import pair_probabilities
 from tnexp.models.topology import CHAIN, STAR, TREE, Topology
 from tnexp.optimise.protocols import BUDGET
 from tnexp.structure.orders import candidate_chains
+from tnexp.structure.pairs import Pairs
 
 
 class Choice(NamedTuple):
@@ -107,19 +111,29 @@ def _teams(study: Study, plain: Trial, rows: Rows, cheap: int) -> Tuner:
     """The largest teams that are not clearly worse than none. A `cheap` size is always tried.
 
     They keep weak dependences that an NLL hardly shows, so they get the benefit of the doubt.
-    Not so with targets, which each team's classes blur.
+    Not so with targets, which each team's classes blur, nor where one network keeps them all.
     """
     tuner, most = Tuner(study, plain.recipe), study.members(plain.recipe, plain.checkpoint)
     largest, alone = policy.team_size(rows, most), tuner.best
+    errors = -1 if rows.targets or (largest > 1 and _keeps_all(plain.network, rows)) else 3
     for size in sorted({min(largest, size) for size in (largest, 3, 2)} - {1}, reverse=True):
         recipe = plain.recipe._replace(team=size)
         if size <= cheap or study.affords(recipe, 3, 1.5):
             trial = study.run(recipe, alone.forecast)
             error = standard_error(trial.logs - alone.logs, study.weights)
-            if trial.forecast < alone.forecast + (-1 if rows.targets else 3) * error:
+            if trial.forecast < alone.forecast + errors * error:
                 tuner.best = trial
                 break
     return tuner
+
+
+def _keeps_all(network: TensorNetwork, rows: Rows) -> bool:
+    """Whether it has most of each clear dependence. Only a small table of labels is looked at."""
+    if policy.has_numbers(rows) or sum(rows.sizes) > 500 or len(rows) > policy.MANY_ROWS:
+        return False
+    pairs = Pairs.of(rows)
+    kept = pairs.in_model(pair_probabilities(Mixture.of(network)))
+    return bool((kept > 2 / 3 * pairs.beyond_chance)[pairs.clear].all())
 
 
 def _survey(study: Study, candidates: Sequence[Topology | None], options: FitOptions) -> Tuner:
