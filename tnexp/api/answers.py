@@ -88,17 +88,18 @@ def _frame(columns: Sequence[Column], arrays: Iterable[Any]) -> pd.DataFrame:
 def marginal(
     model: LabelledMixture, names: Sequence[Any], given: Given, table: RawTable | None = None,
     text: bool = False,
-) -> pd.DataFrame:  # fmt: skip
+) -> tuple[pd.DataFrame, float]:  # fmt: skip
     """A row for each combination of the columns' labels or bins, with its `probability`.
 
     With a table, also its `observed` share of the `rows` that meet the conditions and have a value
-    in these columns.
+    in these columns. Returns that, and the probability of the conditions.
     """
     codebook = model.codebook
     places, conditions = [codebook.position(n) for n in names], conditions_of(codebook, given)
     if not places or len(set(places)) < len(places):
         raise InputError("name at least one column, and each only once")
-    chances = queries.marginal(_given(model, conditions)[0], places)
+    density, met_by = _given(model, conditions)
+    chances = queries.marginal(density, places)
     found: dict[str, Any] = {"probability": chances.ravel()}
     if table is not None:
         met = np.ones(len(table), bool)
@@ -113,7 +114,7 @@ def marginal(
     codes = np.indices(chances.shape, np.int16).reshape(len(places), -1)
     columns = [codebook.columns[k] for k in places]
     frame = _frame(columns, (c.decode(x, None, text) for c, x in zip(columns, codes, strict=True)))
-    return beside(frame, found)
+    return beside(frame, found), met_by
 
 
 def free_name(name: str, taken: Any) -> str:

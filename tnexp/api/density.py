@@ -143,7 +143,7 @@ class DensityModel(DensityMixin, TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         raw = None if table is None else RawTable.of(self._frame(table))
-        return answers.marginal(self.fitted_, _several(columns), given, raw)
+        return answers.marginal(self.fitted_, _several(columns), given, raw)[0]
 
     def probability(self, given: Given) -> float:
         """Of a row that meets the conditions."""

@@ -98,9 +98,10 @@ def query(
     options.check_output(output, model, *filter(None, [table]))
     fitted = mixture_in(model)
     raw = tables.read(table, reading, fitted.codebook) if table else None
-    write_table(answers.marginal(fitted, columns, given, raw, is_text(output)), output)
+    frame, probability = answers.marginal(fitted, columns, given, raw, is_text(output))
+    write_table(frame, output)
     if given:
-        say(f"probability of the condition: {answers.probability(fitted, given):.6g}")
+        say(f"probability of the condition: {probability:.6g}")
 
 
 @click.command()

@@ -111,6 +111,11 @@ class Bins:
         """Whether the two outer bins held no value."""
         return self.knots[0][0] > self.edges[0]
 
+    @property
+    def wide(self) -> np.ndarray:
+        """The bins that hold more than one value."""
+        return np.flatnonzero(np.ptp(self.knots, axis=1))
+
     def rounded(self, numbers: np.ndarray) -> np.ndarray:
         """At the precision of the values."""
         origin, step = self.knots[0][0], self.step

@@ -18,6 +18,7 @@ class Rows:
     each     the weight of one observation in each row. None means 1, so that weights are counts
     ordered  for each ordered column, an id for each label. Neighbours with one id are alike
     targets  the columns that a fit should above all predict from the others
+    wide     for each binned column, its labels that stand for several numbers
     """
 
     codes: np.ndarray
@@ -26,6 +27,7 @@ class Rows:
     each: np.ndarray | None = None
     ordered: Mapping[int, np.ndarray] = field(default_factory=dict)
     targets: tuple[int, ...] = ()
+    wide: Mapping[int, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.codes)

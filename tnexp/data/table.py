@@ -89,7 +89,8 @@ def make_table(
     targets = tuple(sorted({codebook.position(name) for name in options.targets}))
     if len(targets) == len(columns):
         raise InputError("every column is a target, so none is left to predict them from")
-    return Table(replace(rows, targets=targets), codebook, notes)
+    wide = {k: column.bins.wide for k, column in enumerate(columns) if column.bins}
+    return Table(replace(rows, targets=targets, wide=wide), codebook, notes)
 
 
 def _marks(

@@ -45,6 +45,15 @@ def _scores(rows: Rows) -> list[tuple[int, np.ndarray]]:
     return found
 
 
+def _lost(rows: Rows, column: int) -> float:
+    """The variance of a column's normal score that lies within its bins."""
+    if column not in rows.wide:
+        return 0.0
+    shares = (counts := rows.counts([column])) / counts.sum()
+    widths = np.diff(ndtri(np.cumsum([0, *shares]).clip(1e-3, 1 - 1e-3)))
+    return float((shares * widths**2)[rows.wide[column]].sum()) / 12
+
+
 def with_correlations(mixture: Mixture, rows: Rows, rng: np.random.Generator) -> Mixture:
     """Only a non-negative fit to a table with numbers changes, and not one that has targets."""
     simple = all(member.family.nonnegative and member.rank > 1 for member in mixture.members)
@@ -77,11 +86,16 @@ def with_correlations(mixture: Mixture, rows: Rows, rng: np.random.Generator) ->
     spread = carried @ carried.T / _CARRYING
     inverse = np.linalg.inv(spread + _RIDGE * np.eye(len(spread)))
     chance = (inverse * spread).sum() / count
+    # Bins lose some of a correlation, and a draw within them loses as much again. Making up for
+    # that is out of reach as the correlation nears 1.
+    lost, products = np.array([_lost(rows, k) for k in columns]), moments(real).mean(axis=1)
+    extra, products = np.zeros(len(spread)), products[: len(order)]
+    extra[: len(order)] = (lost[first] + lost[second]) * products * (1 - products**4).clip(0)
     nudged, pull, shorts, aims = nudging(mixture, some), np.zeros(len(spread)), [], []
     for step in range(_STEPS):
         filled, drawn = completed(mixture, rows.codes, rng, copies), sample(mixture, count, rng)
         short = moments(scored(filled)).mean(axis=1) - moments(scored(drawn)).mean(axis=1)
-        shorts.append(short)
+        shorts.append(short := short + extra)
         aims.append(pull + _BEYOND * inverse @ short)
         overlaps = np.array(shorts) @ inverse @ np.transpose(shorts)
         if not step and overlaps[0, 0] < 1.5 * chance:

@@ -28,10 +28,17 @@ _KEPT = 0.1
 _FISHER = 4
 
 
-def nudging(mixture: Mixture, codes: np.ndarray) -> Callable[[np.ndarray], Mixture]:
-    """For samples of the mixture: from their weights to the mixture that follows them."""
+def nudging(
+    mixture: Mixture, codes: np.ndarray, most: float = math.inf
+) -> Callable[[np.ndarray], Mixture]:
+    """For samples of the mixture: from their weights to the mixture that follows them.
+
+    A non-negative entry grows by a factor of at `most` this.
+    """
     shares = mixture.shares(codes).clip(1e-12)
-    steps = spread(lambda k: _stepper(mixture.members[k], codes, shares[k]), range(len(shares)))
+    steps = spread(
+        lambda own: _stepper(*own, codes, most), [*zip(mixture.members, shares, strict=True)]
+    )
 
     def nudged(weights: np.ndarray) -> Mixture:
         moved = mixture.weights * ((shares @ weights) / shares.sum(axis=1)).clip(_KEPT)
@@ -47,7 +54,8 @@ def refits(mixture: Mixture, observations: float, rng: np.random.Generator) -> I
     """
     if observations == math.inf:
         yield from repeat(mixture)
-    nudged = nudging(mixture, codes := sample(mixture, _ROWS, rng))
+    # If only the way down were limited, rare entries would grow, and weaken every dependence.
+    nudged = nudging(mixture, codes := sample(mixture, _ROWS, rng), most=2 - _KEPT)
     before = mixture.log_prob(codes)
     while True:
         noise = math.sqrt(_ROWS / max(observations, _FEWEST)) * rng.standard_normal(_ROWS)
@@ -59,7 +67,7 @@ def refits(mixture: Mixture, observations: float, rng: np.random.Generator) -> I
 
 
 def _stepper(
-    network: TensorNetwork, codes: np.ndarray, shares: np.ndarray
+    network: TensorNetwork, shares: np.ndarray, codes: np.ndarray, most: float
 ) -> Callable[[np.ndarray], TensorNetwork]:
     """From the rows' weights to the member, moved by as much as they change its training step."""
     simple = network.family.nonnegative
@@ -77,7 +85,7 @@ def _stepper(
     def step(weights: np.ndarray) -> TensorNetwork:
         if scaling is None:  # EM's counts are the entries times their gradient
             factors = (gradient(weights) + 1e-300) / (plain + 1e-300)
-            return network.with_params(maximise(params * factors.clip(_KEPT)))
+            return network.with_params(maximise(params * factors.clip(_KEPT, most)))
         return network.with_params(params + scaling * (gradient(weights) - plain) / _FISHER)
 
     return step
