@@ -94,6 +94,25 @@ generalization:
   ranks: 1-4,6,8,12
   splits: 0-4
 
+correlation_length:
+  description: The correlation length of sequences, beside the decay in the data
+  kind: correlation_length
+  datasets: [two-states, biofam, text] # or paths to files of sequences
+  models: [hmm, bm_complex]
+  ranks: [2, 4, 8, 16]
+
+tomita:
+  description: Whether a Born machine that saw short strings of a grammar writes longer ones
+  kind: tomita
+  grammars: 3-7
+  lengths: [16, 30, 60, 100]
+
+seq2seq:
+  description: Cellular automata from input to output, beside a windowed classifier
+  kind: seq2seq
+  tasks: [rule30, rule110, rule153, rule153-range5, parity,
+    rule30-noisy, rule110-noisy, rule153-noisy, rule153-range5-noisy, parity-noisy]
+
 # Parts of fig4. They share its cells.
 mle_biofam: {extends: fig4, datasets: [biofam], description: Figure 4a}
 mle_lymphography: {extends: fig4, datasets: [lymphography], description: Figure 4b}

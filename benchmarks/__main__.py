@@ -5,7 +5,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-PARTS = ("against_jax", "held_out", "jobs", "coverage", "commands", "scaling", "runner")
+PARTS = (
+    "against_jax",
+    "against_hmmlearn",
+    "held_out",
+    "jobs",
+    "coverage",
+    "commands",
+    "scaling",
+    "runner",
+)
 
 if len(parts := sys.argv[1:] or PARTS) > 1:
     for part in parts:  # a process each, since some pin themselves to one core

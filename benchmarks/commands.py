@@ -74,6 +74,24 @@ def commands(folder: Path) -> list[dict]:
     return [{"what": f"tnexp {name}", **command(*args, cwd=folder)} for name, args in lines.items()]
 
 
+def sequences(folder: Path) -> list[dict]:
+    """One sequence of four letters, at two lengths."""
+    letters, lines = np.random.default_rng(0).random(SIZES[1]) < 0.2, {}
+    text = "".join(np.array([*"ACGT"])[letters.cumsum() % 4])
+    for length in 100_000, SIZES[1]:
+        (folder / f"{length}.txt").write_text(text[:length])
+        (folder / f"{length}.fa").write_text(">gaps\n" + text[:length].replace("AC", "NC"))
+        lines[f"fit --sequences, {length}"] = ["fit", f"{length}.txt", "-o", "s.npz", "--sequences"]
+        for name in "hmm", "bm_complex", "lps_complex":
+            named = ["--sequences", "--model", name, "--rank", 8, "--effort", 0.1]
+            command("fit", "100000.txt", "-o", f"{name}.npz", *named, cwd=folder)
+            lines[f"score {name}, {length}"] = ["score", f"{name}.npz", f"{length}.txt"]
+        lines[f"impute hmm, {length}"] = ["impute", "hmm.npz", f"{length}.fa"]
+        lines[f"states hmm, {length}"] = ["states", "hmm.npz", f"{length}.txt"]
+        lines[f"sample hmm, {length}"] = ["sample", "hmm.npz", "-n", 1, "--length", length]
+    return [{"what": f"tnexp {k} symbols", **command(*v, cwd=folder)} for k, v in lines.items()]
+
+
 def methods(folder: Path) -> list[dict]:
     model, rng = tnexp.load(folder / "born.npz"), np.random.default_rng(0)
     jobs = {
@@ -112,4 +130,4 @@ def methods(folder: Path) -> list[dict]:
 
 def main() -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as name:
-        return pd.DataFrame(commands(Path(name)) + methods(Path(name)))
+        return pd.DataFrame(commands(Path(name)) + sequences(Path(name)) + methods(Path(name)))

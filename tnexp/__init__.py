@@ -12,11 +12,18 @@ if TYPE_CHECKING:
 
     from tnexp.api.classifier import MPSClassifier
     from tnexp.api.density import DensityModel
+    from tnexp.api.sequence_model import SequenceModel
+    from tnexp.api.transducer import SequenceTransducer
 
 __version__ = "0.2.0.dev0"
-__all__ = ["DensityModel", "MPSClassifier", "load"]
+__all__ = ["DensityModel", "MPSClassifier", "SequenceModel", "SequenceTransducer", "load"]
 
-_MODULES = {"DensityModel": "density", "MPSClassifier": "classifier"}
+_MODULES = {
+    "DensityModel": "density",
+    "MPSClassifier": "classifier",
+    "SequenceModel": "sequence_model",
+    "SequenceTransducer": "transducer",
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -29,10 +36,9 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
-def load(path: "str | os.PathLike[str]") -> "DensityModel | MPSClassifier":
+def load(path: "str | os.PathLike[str]") -> Any:
     """The estimator in a model file."""
-    from tnexp.api.model_file import ChainClassifier, LabelledMixture, load
+    from tnexp.api import model_file
 
-    fitted = load(Path(path), LabelledMixture | ChainClassifier)
-    name = "MPSClassifier" if isinstance(fitted, ChainClassifier) else "DensityModel"
-    return __getattr__(name).of(fitted)
+    fitted = model_file.load(Path(path), model_file.Estimated)
+    return __getattr__(fitted.ESTIMATOR).of(fitted)

@@ -19,10 +19,11 @@ MEASURES = ["nll", "valid_nll", "test_nll", "kl", "train_error", "test_error"]
 SENSIBLE = {
     *(("born_images", "test_nll", value) for value in (np.inf, 1000)),
     ("image_classifier", "train_error", 0),
+    ("seq2seq", "test_error", 0),
 }
 
 
-# This result fails its check. Half of ad's test rows repeat a training row, and the model remembers.
+# This result fails its check. Half of ad's test rows repeat a training row.
 FAILING = {"debd": ["ad: 12.465, which is -15.55% from the best published value"]}
 
 
@@ -78,6 +79,12 @@ def test_nonsense_fails(name, measure, value):
         ("generalization", "test_nll", 1.5, "independent columns"),
         ("generalization", "nll", 2, "training NLL"),
         ("baselines_pomegranate", "nll", 0.1, "two engines"),
+        ("tomita", "grammatical", -0.002, "grammar 3, length 16"),
+        ("tomita", "grammatical", np.nan, "grammar 7, length 100"),
+        ("correlation_length", "correlation_length", 0.9, "from the truth"),
+        ("correlation_length", "correlation_length", np.nan, "is no length"),
+        ("seq2seq", "test_error", 1e-5, "rule30: 0.001% of the cells"),
+        ("seq2seq", "test_nll", 0.003, "from the noise's entropy"),
         ("separations", "kl", 1e-9, "the construction has KL"),
     ],
 )

@@ -41,10 +41,7 @@ def read(meta: Mapping[str, Any], arrays: Arrays, listed: list[int], sizes: list
     """`listed` are the table's columns in the file's order, and `sizes` their numbers of labels."""
     family = family_named(meta["model"])
     if meta["format"] == 1:
-        cores = [[arrays[f"core_{k}"]] for k in range(len(listed))]
-        if len(cores[0][0]) != 1 or cores[-1][0].shape[3] != 1:
-            raise ValueError("its outer bonds are not of size 1")
-        chain = _network(family, range(ROOT, len(listed) - 1), cores, listed, sizes)
+        chain = read_chain(family, [arrays[f"core_{k}"] for k in range(len(listed))], sizes, listed)
         return _split(chain, int(meta.get("members", 1)))
     weights, members = np.array([member["weight"] for member in meta["members"]], float), []
     if not (abs(weights.sum() - 1) < 1e-6 and weights.min() >= 0):
@@ -54,6 +51,15 @@ def read(meta: Mapping[str, Any], arrays: Arrays, listed: list[int], sizes: list
         own = family_named(meta["members"][j].get("model", family.name))
         members.append(_network(own, meta["members"][j]["parents"], cores, listed, sizes))
     return Mixture(members, weights[weights > 0].tolist())
+
+
+def read_chain(
+    family: Family, cores: Cores, sizes: list[int], listed: Sequence[int] = ()
+) -> TensorNetwork:
+    if len(cores[0]) != 1 or cores[-1].shape[3] != 1:
+        raise ValueError("its outer bonds are not of size 1")
+    parents, listed = range(ROOT, len(cores) - 1), list(listed or range(len(cores)))
+    return _network(family, parents, [[core] for core in cores], listed, sizes)
 
 
 def _cut(shapes: np.ndarray, entries: np.ndarray, sizes: list[int]) -> list[Cores]:

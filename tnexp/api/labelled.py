@@ -30,6 +30,7 @@ class LabelledMixture:
     """`training` records how the model was fitted, and `pairs` what its rows showed."""
 
     NAMES: ClassVar = tuple(FAMILIES)
+    ESTIMATOR: ClassVar = "DensityModel"
     density: Mixture
     codebook: Codebook
     training: dict[str, Any] = field(default_factory=dict)

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from tnexp.api.labelled import LabelledBayesNet, LabelledMixture
+from tnexp.api.operator import LabelledOperator
+from tnexp.api.sequences import LabelledChain
 from tnexp.errors import InputError
 from tnexp.files import require_ending, write_file
 from tnexp.supervised.chain import ChainClassifier
@@ -19,7 +21,9 @@ from tnexp.supervised.chain import ChainClassifier
 NEWEST_FORMAT = 2
 # The registry. Each kind has the `NAMES` that it goes by as `meta["model"]`, `parts` and
 # `from_parts` to and from the meta and the arrays, and `describe` for `tnexp info`.
-Stored = LabelledMixture | LabelledBayesNet | ChainClassifier
+# Most also name the `ESTIMATOR` that `tnexp.load` makes of them.
+Estimated = LabelledMixture | LabelledChain | LabelledOperator | ChainClassifier
+Stored = Estimated | LabelledBayesNet
 _KINDS = {name: kind for kind in Stored.__args__ for name in kind.NAMES}
 
 

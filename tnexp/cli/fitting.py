@@ -90,6 +90,12 @@ def compare(
     metavar="COLUMN",
     help="Fit above all to predict this column from the others. Repeatable.",
 )
+@click.option(
+    "--sequences",
+    "as_sequences",
+    is_flag=True,
+    help="Each row, line or FASTA record is a sequence of any length, and all share one core.",
+)
 @click.option("--rank", type=int, help="The largest bond size.")
 @click.option("--purification", default=2, show_default=True, help="For an LPS.")
 @click.option(
@@ -103,9 +109,10 @@ def compare(
 @tables.table_options
 def fit(
     source: Path, output: Path, model: str | None, topology: str | None, rank: int | None,
-    purification: int, plain: bool, effort: float, seed: int, jobs: int | None, **reading: Any,
+    purification: int, plain: bool, effort: float, seed: int, jobs: int | None,
+    as_sequences: bool, **reading: Any,
 ) -> None:  # fmt: skip
-    """Fit a model to a table, or compress a .npy tensor.
+    """Fit a model to a table or to sequences, or compress a .npy tensor.
 
     What you do not name is chosen on validation rows: the topology, the family, the rank, the
     smoothing and when to stop. Without --rank, the result is usually a mixture of several fits.
@@ -121,7 +128,12 @@ def fit(
     how = FitOptions(model, rank, purification, plain, seed, effort, topology)
     options.check_output(output, source)
     require_ending(output, ".npz")
-    if source.suffix.lower() == ".npy":
+    fitted: Any
+    if as_sequences:
+        from tnexp.cli import sequences
+
+        fitted = sequences.fit(source, how, reading)
+    elif source.suffix.lower() == ".npy":
         if reading["targets"]:
             raise InputError("a tensor has no columns; leave out --target")
         try:

@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -55,6 +55,14 @@ jobs = click.option(
     help="The number of cores to use.  [default: all that this process may use]",
 )
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+
+
+def refuse(names: Iterable[str], subject: str) -> None:
+    """Stop if the running command was given one of these options."""
+    context = click.get_current_context()
+    for option in context.command.params:
+        if option.name in names and context.params[str(option.name)] not in (None, (), False):
+            raise InputError(f"{option.opts[-1]} does not go with {subject}")
 
 
 def say(*lines: str) -> None:

@@ -1,6 +1,7 @@
 """The options that say how to read a table."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from tnexp.errors import InputError
 if TYPE_CHECKING:
     from tnexp.data.cells import RawTable
     from tnexp.data.codebook import Codebook
+    from tnexp.data.formats.header import FileOptions
     from tnexp.data.table import Table
 
 
@@ -71,23 +73,31 @@ table_options = _together(
 )
 
 
+def how_to_read(options: dict[str, Any], characters: bool = False) -> "FileOptions":
+    """The `file_options` among `options`. An empty separator may ask for single `characters`."""
+    from tnexp.data.formats.header import FileOptions
+    from tnexp.data.notation import Hints
+
+    separator = {"tab": "\t", r"\t": "\t"}.get(options["separator"], options["separator"])
+    if separator not in (None, "" if characters else None) and (
+        len(separator) != 1 or separator in '"\r\n'
+    ):
+        raise InputError(f"--separator takes one character, or the word tab, not {separator!r}")
+    hints = Hints(options["decimal"], options["day_first"])
+    return FileOptions(
+        options["header"], options["encoding"], separator, options["sheet"], options["skip_rows"],
+        options["skip_footer"], options["header_rows"], hints,
+    )  # fmt: skip
+
+
 def read(
     path: Path, options: dict[str, Any], known: "Codebook | None" = None, whole: bool = False
 ) -> "RawTable":
-    """The table, by the `file_options` among `options`. `known` is the model that will take it."""
-    from tnexp.data.formats.header import FileOptions
-    from tnexp.data.notation import Hints
+    """`known` is the model that will take the table."""
     from tnexp.data.reading import read_table
 
-    separator = {"tab": "\t", r"\t": "\t"}.get(options["separator"], options["separator"])
-    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
-        raise InputError(f"--separator takes one character, or the word tab, not {separator!r}")
-    hints = Hints(options["decimal"], options["day_first"])
-    how = FileOptions(
-        options["header"], options["encoding"], separator, options["sheet"], options["skip_rows"],
-        options["skip_footer"], options["header_rows"], hints,
-        known.names if known else (), known.header if known else True,
-    )  # fmt: skip
+    how = how_to_read(options)
+    how = replace(how, known=known.names, known_header=known.header) if known else how
     table = read_table(path, how, whole)
     say(*table.notes)
     return table

@@ -10,6 +10,7 @@ from tnexp.cli.options import say
 
 if TYPE_CHECKING:
     from tnexp.api.labelled import LabelledMixture
+    from tnexp.api.sequences import LabelledChain
 
 model_argument = click.argument("model", type=options.FILE)
 given_option = click.option(
@@ -23,6 +24,20 @@ output_option = click.option(
 )
 
 
+prefix_option = click.option(
+    "--prefix",
+    multiple=True,
+    metavar="SYMBOLS",
+    help="For sequences: how they begin, as characters or with commas between the labels.",
+)
+
+
+def either_in(path: Path) -> "LabelledMixture | LabelledChain":
+    from tnexp.api.model_file import LabelledChain, LabelledMixture, load
+
+    return load(path, LabelledMixture | LabelledChain)
+
+
 def mixture_in(path: Path) -> "LabelledMixture":
     from tnexp.api.model_file import LabelledMixture, load
 
@@ -34,7 +49,7 @@ def mixture_in(path: Path) -> "LabelledMixture":
 @click.option(
     "--plot",
     type=options.FILE,
-    help="Draw the model's pairwise mutual information beside the data's.",
+    help="Draw the model's dependences between two columns or symbols, beside the data's.",
 )
 @click.option(
     "--table",
@@ -45,13 +60,16 @@ def mixture_in(path: Path) -> "LabelledMixture":
 def info(model: Path, plot: Path | None, table: Path | None, **reading: Any) -> None:
     """Describe a model: its size, fit and columns, and the dependences that it has lost."""
     from tnexp.api import answers, description, model_file
+    from tnexp.cli import sequences
     from tnexp.models import queries
     from tnexp.structure.dependence import mutual_information
     from tnexp.structure.pairs import Pairs
 
     options.check_output(plot, model)
-    fitted = mixture_in(model) if plot or table else model_file.load(model)
+    fitted = either_in(model) if plot or table else model_file.load(model)
     click.echo("\n".join(fitted.describe()))
+    if isinstance(fitted, model_file.LabelledChain):
+        sequences.info(fitted, plot, table, reading)
     if not isinstance(fitted, model_file.LabelledMixture):
         return
     codebook, density, data = fitted.codebook, fitted.density, fitted.pairs
@@ -82,21 +100,26 @@ def info(model: Path, plot: Path | None, table: Path | None, **reading: Any) -> 
 
 @click.command()
 @model_argument
-@click.argument("columns", nargs=-1, required=True, metavar="COLUMN...")
+@click.argument("columns", nargs=-1, metavar="COLUMN...")
 @given_option
+@prefix_option
 @click.option("--table", type=options.FILE, help="Add this table's own shares, and its count.")
 @output_option
 @tables.file_options
 def query(
     model: Path, columns: tuple[str, ...], given: tuple[str, ...], table: Path | None,
-    output: Path | None, **reading: Any,
+    prefix: tuple[str, ...], output: Path | None, **reading: Any,
 ) -> None:  # fmt: skip
-    """Print the joint distribution of some columns, as CSV."""
+    """Print the joint distribution of some columns, or that of a sequence's next symbol, as CSV."""
     from tnexp.api import answers
+    from tnexp.cli import sequences
     from tnexp.data.writing import is_text, write_table
 
     options.check_output(output, model, *filter(None, [table]))
-    fitted = mixture_in(model)
+    if isinstance(fitted := either_in(model), sequences.LabelledChain):
+        sequences.require_next(columns)
+        return sequences.query(fitted, prefix, output)
+    options.refuse(["prefix"], "a model of a table")
     raw = tables.read(table, reading, fitted.codebook) if table else None
     frame, probability = answers.marginal(fitted, columns, given, raw, is_text(output))
     write_table(frame, output)
@@ -108,17 +131,25 @@ def query(
 @model_argument
 @click.option("-n", "count", type=int, default=10, show_default=True, help="How many rows.")
 @given_option
+@click.option(
+    "--length", type=int, help="For sequences, with the prefix.  [default: the median in training]"
+)
+@prefix_option
 @click.option("--seed", type=options.SEED, metavar="N", help="Makes the draw repeatable.")
 @output_option
 def sample(
-    model: Path, count: int, given: tuple[str, ...], seed: int | None, output: Path | None
-) -> None:
-    """Print exact, independent samples, as CSV."""
+    model: Path, count: int, given: tuple[str, ...], length: int | None, prefix: tuple[str, ...],
+    seed: int | None, output: Path | None,
+) -> None:  # fmt: skip
+    """Print exact, independent samples: as CSV, or sequences in the form in which they came."""
     from tnexp.api import answers
+    from tnexp.cli import sequences
     from tnexp.data.writing import is_text, write_table
 
     options.check_output(output, model)
-    fitted = mixture_in(model)
+    if isinstance(fitted := either_in(model), sequences.LabelledChain):
+        return sequences.sample(fitted, count, length, prefix, seed, output)
+    options.refuse(["length", "prefix"], "a model of a table")
     write_table(answers.sample(fitted, count, given, seed, is_text(output)), output)
 
 

@@ -39,17 +39,18 @@ class Layout:
     shapes          a row for each site: the core's four axes, then its offset in the vector
     parts           2 where complex entries lie there as pairs
     columns, above  each site's column of the table, and its parent site
+    offsets         may be given, so that sites share a core. The kernel adds up their gradients
     key             equal for layouts that can share a `Contraction`
     """
 
     def __init__(
         self, axes: Sequence[Sequence[int]], parts: int, squared: bool,
-        columns: tuple[int, ...], above: tuple[int, ...],
+        columns: tuple[int, ...], above: tuple[int, ...], offsets: Sequence[int] = (),
     ) -> None:  # fmt: skip
         self.parts, self.squared, self.columns, self.above = parts, squared, columns, above
         self.lengths = parts * (shapes := np.array(axes)).prod(axis=1)
-        self.shapes = np.column_stack([shapes, self.lengths.cumsum() - self.lengths])
-        self.key = (shapes.tobytes(), parts, squared, columns, above)
+        self.shapes = np.column_stack([shapes, offsets or self.lengths.cumsum() - self.lengths])
+        self.key = (self.shapes.tobytes(), parts, squared, columns, above)
 
     def unpack(self, params: np.ndarray) -> list[np.ndarray]:
         entries = params.view(np.complex128) if self.parts == 2 else params

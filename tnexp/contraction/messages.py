@@ -86,6 +86,35 @@ def up(net: Wiring, symbols: np.ndarray, first: int, stop: int) -> Upward:
     return Upward(below, sent, later)
 
 
+@jit
+def along(
+    core: np.ndarray, codes: np.ndarray, starts: np.ndarray, lengths: np.ndarray, message: Message,
+    squared: bool, signed: bool,
+) -> Message:  # fmt: skip
+    """Carry each row's message across one core, again for each of its symbols among `codes`.
+
+    The rows are in the order of falling `lengths`.
+    """
+    (rows, count, _), bond = message.terms.shape, core.shape[3]
+    terms, logs = (
+        np.zeros((rows, max(count, bond) if squared else 1, bond), core.dtype),
+        message.logs.copy(),
+    )
+    turned = core.transpose(0, 1, 2, 3)  # of the same type as on the way up
+    for position in range(lengths[0] + 1):
+        while rows and lengths[rows - 1] == position:
+            rows, count = rows - 1, max(count, message.terms.shape[1])
+            terms[rows, : message.terms.shape[1]], logs[rows] = (
+                message.terms[rows],
+                message.logs[rows],
+            )
+        if rows:
+            message = Message(message.terms[:rows], message.logs[:rows], message.shifts)
+            message = carry(turned, codes[starts[:rows] + position], message, squared, signed)
+            message = narrow(message, message.terms)
+    return Message(terms[:, :count].copy(), logs, message.shifts)
+
+
 @inlined
 def _odds(
     core: np.ndarray, outside: np.ndarray, below: np.ndarray, rows: np.ndarray, squared: bool

@@ -3,6 +3,8 @@
 import csv
 import lzma
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
@@ -18,21 +20,27 @@ STATISTICAL = (".sav", ".zsav", ".dta")
 
 def read_table(path: Path, options: FileOptions | None = None, whole: bool = False) -> RawTable:
     """Unless it is wanted `whole`, to be written again, the table is without its empty rows."""
-    options = options or FileOptions()
-    if not path.exists() or path.is_dir():
-        raise InputError(f"{path}: no such file")
-    try:
+    with reading(path, options := options or FileOptions()):
         table = _read(path, options, whole)
         if not (filled := table.filled_rows()).any() and not (whole and len(table)):
             raise InputError("the table has no rows")
+    table.hints = options.hints
+    return table if whole else table.take(filled)
+
+
+@contextmanager
+def reading(path: Path, options: FileOptions) -> Iterator[None]:
+    """Whatever goes wrong with the file becomes one line that names it."""
+    if not path.exists() or path.is_dir():
+        raise InputError(f"{path}: no such file")
+    try:
+        yield
     except UnicodeError:
         raise InputError(f"{path}: {_not_text(options.encoding)}") from None
     except (InputError, pa.ArrowException, csv.Error, LookupError) as error:
         raise InputError(f"{path}: {str(error).splitlines()[0]}") from None
     except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
-    table.hints = options.hints
-    return table if whole else table.take(filled)
 
 
 def _read(path: Path, options: FileOptions, whole: bool) -> RawTable:

@@ -21,7 +21,7 @@ _TEXT = ("", ".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".out")
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
 
 
-def _ending(path: Path | None) -> str:
+def ending_of(path: Path | None) -> str:
     """Without that of its compression, if it is compressed text."""
     packed = path is not None and path.suffix.lower() in delimited.COMPRESSED
     return "" if path is None else (Path(path.stem) if packed else path).suffix.lower()
@@ -29,17 +29,17 @@ def _ending(path: Path | None) -> str:
 
 def is_text(path: Path | None, source: Path | None = None) -> bool:
     """Whether a table is written there as text. Refuses an ending that no writer has."""
-    ending, binary = _ending(path), PARQUET + SHEETS + STATISTICAL
-    if ending in _TEXT or (ending == _ending(source) and ending not in binary):
+    ending, binary = ending_of(path), PARQUET + SHEETS + STATISTICAL
+    if ending in _TEXT or (ending == ending_of(source) and ending not in binary):
         return True
-    same = ending == ".xlsm" == _ending(source)
+    same = ending == ".xlsm" == ending_of(source)
     if path and ending == path.suffix.lower() and (same or ending in (*PARQUET, ".xlsx")):
         return False
     raise InputError(f"{path}: a table is written as .csv, .tsv, .csv.gz, .parquet or .xlsx")
 
 
 @contextmanager
-def _opened(path: Path | None) -> Iterator[BinaryIO]:
+def opened(path: Path | None) -> Iterator[BinaryIO]:
     if path is None:
         sys.stdout.flush()
         yield sys.stdout.buffer
@@ -56,10 +56,12 @@ def write_table(
     frame: pd.DataFrame, path: Path | None, header: bool = True, separator: str | None = None
 ) -> None:
     """Where the path `is_text`, each column holds categorical text, or numbers."""
-    with _opened(path) as stream:
+    with opened(path) as stream:
         if separator or is_text(path):
-            delimited.write(frame, separator or _SEPARATORS.get(_ending(path), ","), header, stream)
-        elif _ending(path) in PARQUET:
+            delimited.write(
+                frame, separator or _SEPARATORS.get(ending_of(path), ","), header, stream
+            )
+        elif ending_of(path) in PARQUET:
             from tnexp.data.formats import parquet
 
             parquet.write(frame, stream)
@@ -71,7 +73,7 @@ def write_table(
 
 def _keeps_format(table: RawTable, source: Path, path: Path | None) -> bool:
     """Whether the table, read from `source`, can be written to `path` just as it came."""
-    before, after = _ending(source), _ending(path)
+    before, after = ending_of(source), ending_of(path)
     if table.separator:
         other = after != before and (_SEPARATORS.get(after) == "\t") != (table.separator == "\t")
         return is_text(path, source) and not (other and after in _SEPARATORS)
@@ -81,7 +83,7 @@ def _keeps_format(table: RawTable, source: Path, path: Path | None) -> bool:
 def write_filled(table: RawTable, fillings: Fillings, source: Path, path: Path | None) -> None:
     """In the table's own format if the path allows, and else converted."""
     if _keeps_format(table, source, path) and table.rewrite:
-        with _opened(path) as stream:
+        with opened(path) as stream:
             table.rewrite(fillings, table.added, stream)
     else:
         write_table(next(filled_frames(table, [fillings], is_text(path))), path, table.header)

@@ -15,9 +15,10 @@ every purification index (`lps_*`). Its probability is T / Z, where Z is the sum
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -48,7 +49,7 @@ class TensorNetwork:
     @classmethod
     def of(
         cls, family: Family, cores: Sequence[np.ndarray], topology: Topology | None = None
-    ) -> "TensorNetwork":
+    ) -> Self:
         """Without a topology, the chain through the columns in their own order."""
         topology = topology or Topology.path(range(len(cores)))
         axes, parts = [core.shape for core in cores], 2 if family.complex else 1
@@ -60,7 +61,7 @@ class TensorNetwork:
         return self.of(self.family, cores, self.topology)
 
     def with_params(self, params: np.ndarray) -> "TensorNetwork":
-        return TensorNetwork(self.family, self.topology, self.layout, params)
+        return type(self)(self.family, self.topology, self.layout, params)
 
     @cached_property
     def cores(self) -> list[np.ndarray]:
@@ -147,6 +148,10 @@ class TensorNetwork:
     def upward(self, codes: np.ndarray) -> messages.Upward:
         """The messages from the leaves, for a block of rows."""
         return messages.up(self.wiring, self.symbols(codes), 0, len(self.layout.shapes))
+
+    def prepared(self, codes: np.ndarray, shared: bool = True) -> Callable[..., np.ndarray]:
+        """The `Contraction` of these rows."""
+        return Contraction(self.layout, codes, shared)
 
     def log_value(self, rows: Contraction) -> np.ndarray:
         """log T for each row, and -inf exactly where the messages call it impossible.

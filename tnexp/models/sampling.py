@@ -68,7 +68,7 @@ def completed(
 def _sample(network: TensorNetwork, count: int, rng: np.random.Generator) -> np.ndarray:
     """Codes as (column, row)."""
     sites, simple = network.layout.shapes, network.family.nonnegative
-    if network.family.squared:  # in a chain, `_probed` then adds nothing
+    if network.family.squared:  # in a chain, `probed` then adds nothing
         cores, above = network.cores, network.topology.above
         chain = network.topology.shape == CHAIN
         network = network.with_cores(right_canonical(cores) if chain else balanced(cores, above)[0])
@@ -109,7 +109,7 @@ def _look_up(table: np.ndarray, chance: np.ndarray, states: np.ndarray) -> None:
         states[n] = low
 
 
-def _probed(family: Family, vectors: np.ndarray, message: np.ndarray) -> np.ndarray:
+def probed(family: Family, vectors: np.ndarray, message: np.ndarray) -> np.ndarray:
     """Each vector, followed by its products with the message's terms if they change its weight."""
     metric = message.conj().T @ message
     if family.squared and np.abs(metric - metric[0, 0] * np.eye(len(metric))).max() < 1e-12:
@@ -124,13 +124,8 @@ def _by_vectors(network: TensorNetwork, found: messages.Upward) -> Draw:
     """
     family, above = network.family, network.topology.above
     cores = [core.reshape(len(core), -1, 1, core.shape[3]) for core in network.cores]
-    probed = [_probed(family, core, found.below[k].terms[0]) for k, core in enumerate(cores)]
+    tested = [probed(family, core, found.below[k].terms[0]) for k, core in enumerate(cores)]
     unpurified = network.with_cores(cores).wiring
-
-    def pick(branches: np.ndarray, bond: int, chance: np.ndarray, picks: np.ndarray) -> np.ndarray:
-        vectors = np.empty((len(branches), bond), family.dtype)
-        _branch(branches.view(float), family.squared, chance, picks, vectors.view(float))
-        return vectors
 
     def draw(out: np.ndarray, rng: np.random.Generator) -> None:
         chance, picks, rows = rng.random(out.shape), np.empty_like(out, order="C"), out.shape[1]
@@ -144,20 +139,29 @@ def _by_vectors(network: TensorNetwork, found: messages.Upward) -> Draw:
             if len((later := found.later[site]).logs):
                 seen[parent], previous[parent] = vectors, site
                 terms = vectors[:, None] * narrow(later, later.terms).terms
-                terms = _probed(family, terms, found.sent[site].terms[0])
-                vectors = pick(terms, len(core), rng.random(out[0].shape), picks[site])
-            branches = np.tensordot(vectors, probed[site][:, :, 0], 1)
-            seen[site] = pick(branches, core.shape[3], chance[site], picks[site])
+                terms = probed(family, terms, found.sent[site].terms[0])
+                vectors = picked(family, terms, len(core), rng.random(out[0].shape), picks[site])
+            branches = np.tensordot(vectors, tested[site][:, :, 0], 1)
+            seen[site] = picked(family, branches, core.shape[3], chance[site], picks[site])
             out[site] = picks[site] // network.cores[site].shape[2]
 
     return draw
+
+
+def picked(
+    family: Family, branches: np.ndarray, bond: int, chance: np.ndarray, picks: np.ndarray
+) -> np.ndarray:
+    """The vector of one of each row's `probed` branches, whose number goes to `picks`."""
+    vectors = np.empty((len(branches), bond), family.dtype)
+    _branch(branches.view(float), family.squared, chance, picks, vectors.view(float))
+    return vectors
 
 
 @jit
 def _branch(
     branches: np.ndarray, squared: bool, chance: np.ndarray, picks: np.ndarray, vectors: np.ndarray
 ) -> None:
-    """Pick one of each row's `_probed` branches by its probability, and rescale it to 1."""
+    """Pick one of each row's `probed` branches by its probability, and rescale it to 1."""
     (count, options, entries), bond = branches.shape, vectors.shape[1]
     odds = np.empty(options)
     for n in range(count):

@@ -21,11 +21,16 @@ _WINDOW = 8
 _NEGLIGIBLE = 1e-60
 
 
-def em(network: TensorNetwork, objective: Objective, momentum: bool = True) -> Iterator[Fit]:
+def em(
+    network: TensorNetwork,
+    objective: Objective,
+    momentum: bool = True,
+    update: Callable[[np.ndarray], np.ndarray] | None = None,
+) -> Iterator[Fit]:
     """An `Optimiser`.
 
     With `momentum`, each entry moves on by the factor by which it has just changed; a step that
-    raises the loss is replaced by the plain one.
+    raises the loss is replaced by the plain one. An `update` takes the place of `m_step`.
     """
     network = best = network.stochastic()
     maximise, params = m_step(network), network.params
@@ -34,7 +39,7 @@ def em(network: TensorNetwork, objective: Objective, momentum: bool = True) -> I
         loss, gradient = objective(trial := network.with_params(params), normalised=True)
         if params is plain or loss <= lowest:
             best, lowest, previous = trial, loss, plain
-            params = plain = maximise(-gradient * params)
+            params = plain = (update or maximise)(-gradient * params)
             if momentum:
                 params = maximise(_extrapolated(plain, previous))
         else:

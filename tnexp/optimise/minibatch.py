@@ -7,7 +7,6 @@ from itertools import chain, cycle, islice
 
 import numpy as np
 
-from tnexp.contraction.blocks import Contraction
 from tnexp.contraction.jit import jit
 from tnexp.data.rows import Rows
 from tnexp.models.network import TensorNetwork
@@ -17,8 +16,6 @@ from tnexp.optimise.objectives import NLL
 
 # A round is one pass, but for these limits: its length does not grow with the table.
 _FEWEST, _MOST = 4, 64
-# EM's step has halved after this many batches.
-_HALVED = 100
 
 
 def batch_rows(rows: Rows) -> int:
@@ -43,16 +40,17 @@ def _passes(rows: Rows, rng: np.random.Generator, focus: float) -> Iterator[Iter
 def online_em(
     network: TensorNetwork, rows: Rows, maximise: Callable[[np.ndarray], np.ndarray],
     gaps: Sequence[int], rng: np.random.Generator, kept: bool = False, focus: float = 0.0,
+    halved: int = 100,
 ) -> Iterator[TensorNetwork]:  # fmt: skip
     """Stepwise EM (Liang and Klein, 2009): the M-step uses a running mean of the batches' counts.
 
     The mean forgets quickly, which keeps the fit moving but noisy. So the fit yielded after each
     of the `gaps`, in rounds, comes from the counts of that whole gap. If `kept`, every pass has the
-    same batches, whose patterns stay in memory.
+    same batches, whose patterns stay in memory. The step has `halved` after so many batches.
     """
     passes, step = _passes(rows, rng, focus), 0
     some = next(passes) if kept else chain.from_iterable(passes)
-    found = ((Contraction(network.layout, b.codes, shared=False), b.weights) for b in some)
+    found = ((network.prepared(b.codes, shared=False), b.weights) for b in some)
     batches, params = cycle(found) if kept else found, network.stochastic().params
     running, gradient = np.zeros((2, len(params)))
     for gap in gaps:
@@ -60,7 +58,7 @@ def online_em(
         for batch, weights in islice(batches, length):
             batch(params, weights, gradient)
             # A focus makes a batch's counts noisier, and may make some negative.
-            rate = _HALVED / (_HALVED + step) / (1 + focus * (step >= round_length(rows)) / 2)
+            rate = halved / (halved + step) / (1 + focus * (step >= round_length(rows)) / 2)
             _count(params, gradient, rate, running, total)
             params, step = maximise(params), step + 1
         yield network.with_params(maximise(total.clip(0) / length))
@@ -80,7 +78,7 @@ def _count(
 
 def momentum_descent(
     network: TensorNetwork, rows: Rows, gaps: Sequence[int], rng: np.random.Generator,
-    focus: float = 0.0,
+    focus: float = 0.0, objective: type[NLL] = NLL,
 ) -> Iterator[TensorNetwork]:  # fmt: skip
     """Gradient steps of a fixed length in the network's own metric, which shrinks as they go on.
 
@@ -92,7 +90,7 @@ def momentum_descent(
             if step % 16 == 0:
                 network, scaling = precondition(network)
                 velocity = np.zeros(len(scaling))
-            gradient = NLL(batch)(network)[1]
+            gradient = objective(batch)(network)[1]
             direction = scaling * gradient
             velocity = 0.6 * velocity + direction / math.sqrt(direction @ gradient + 1e-300)
             length, step = 0.015 * math.sqrt(len(network.layout.shapes)) / (1 + step / 60), step + 1

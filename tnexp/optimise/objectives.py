@@ -3,12 +3,13 @@
 import copy
 import math
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from tnexp.contraction.blocks import Contraction, Layout
 from tnexp.contraction.jit import jit
+from tnexp.data.ragged import lengths_of
 from tnexp.data.rows import Rows
 from tnexp.models.network import TensorNetwork
 
@@ -71,6 +72,33 @@ class NLL:
 
     def is_exact(self, loss: float) -> bool:
         return False
+
+
+class SequenceNLL(NLL):
+    """A `SharedChain`'s NLL for each symbol of `Sequences.padded`, given their lengths."""
+
+    def __init__(self, rows: Rows) -> None:
+        super().__init__(rows)
+        self.weights /= self.weights @ (lengths := lengths_of(rows))
+        self._by_length = np.bincount(lengths, self.weights)
+        self._latest: tuple[object, Any] = None, None
+
+    def _contraction(self, network: TensorNetwork) -> Any:
+        if (latest := self._latest)[0] != network.layout.key:
+            self._latest = latest = network.layout.key, network.prepared(self.rows.codes)
+        return latest[1]
+
+    def __call__(self, network: Any, normalised: bool = False) -> tuple[float, np.ndarray]:
+        gradient = np.zeros(len(network.params))
+        logs = self._contraction(network)(network.params, -self.weights, gradient)
+        log_norm = 0.0 if normalised else network.mean_log_norm(self._by_length, gradient)
+        return self.loss_of(logs, log_norm), gradient
+
+    def loss(self, network: Any) -> float:
+        log_norm = self._by_length[seen := np.flatnonzero(self._by_length)] @ network.log_norms(
+            seen
+        )
+        return self.loss_of(self._contraction(network)(network.params), float(log_norm))
 
 
 class KL(NLL):

@@ -92,6 +92,7 @@ class ChainClassifier:
     """`training` holds the settings of the fit and why it stopped."""
 
     NAMES: ClassVar = ("mps_classifier",)
+    ESTIMATOR: ClassVar = "MPSClassifier"
     cores: Sequence[np.ndarray]
     features: Features
     classes: np.ndarray

@@ -54,7 +54,7 @@ def read(stream: BinaryIO, options: FileOptions, rewritable: bool) -> RawTable:
     encoding, skipped = options.encoding or "utf-8", options.skip_rows or 0
     with io.TextIOWrapper(stream, encoding, newline="") as text:
         lines: Iterable[str] = list(text) if rewritable else text
-        separator, records = _records(iter(lines), options.separator, skipped)
+        separator, records = _records(iter(lines), options)
         table, grid = tabulate(records, options, _cells)
     table = replace(table, keys=list(map(_label, table.keys)), separator=separator)
     # Tab-separated files are often written without quoting, so a quote there may be just a quote.
@@ -76,10 +76,9 @@ def _reader(lines: Iterable[str], separator: str) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def _records(
-    lines: Iterator[str], separator: str | None, skipped: int
-) -> tuple[str, Iterator[list[str]]]:
+def _records(lines: Iterator[str], options: FileOptions) -> tuple[str, Iterator[list[str]]]:
     """The separator and the records. A skipped line is a blank record, whatever it holds."""
+    separator, skipped = options.separator, options.skip_rows or 0
     top, sample = ["\n" for _ in itertools.islice(lines, skipped)], list[str]()
     for line in lines:
         top.append(line if top else line.removeprefix("\ufeff"))
@@ -90,8 +89,11 @@ def _records(
         raise UnicodeError
     for name, pattern in _NOT_TABLES.items():
         if re.match(pattern, start) and not separator:
-            raise InputError(f"this looks like {name}, not a table; convert it to CSV")
-    separator = separator or _sniff(sample)
+            advice = "use --sequences, on a .fasta file" if "FASTA" in name else "convert it to CSV"
+            raise InputError(f"this looks like {name}, not a table; {advice}")
+    separator = separator or (
+        max(SEPARATORS, key=start.count) if options.ragged else _sniff(sample)
+    )
 
     def records() -> Iterator[list[str]]:
         # The line added at the end comes out as an empty record, unless a quote was left open.

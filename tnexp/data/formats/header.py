@@ -20,6 +20,7 @@ class FileOptions:
     """How to read a file. None means: find out, and ask where there is doubt.
 
     `known` holds the names that a model expects, and `known_header` whether its table had any.
+    In a `ragged` table each row is a sequence, and may end early.
     """
 
     header: bool | None = None
@@ -32,6 +33,7 @@ class FileOptions:
     hints: Hints = Hints()
     known: Sequence[str] = ()
     known_header: bool = True
+    ragged: bool = False
 
 
 class Header(NamedTuple):
@@ -59,9 +61,12 @@ def find_header(top: list[Record], options: FileOptions) -> Header:
         named = repeats and (options.known_header or opening in (positions, list(options.known)))
     elif named is None and not options.known_header:
         named = False if opening != list(options.known) else None
+    elif named is not False and options.ragged:
+        found = _above_sequences(top, start, options)
+        start, named = start if found is None else found, named or found is not None
     if named is False:
         return Header(positions, start, start)
-    if options.skip_rows is None:
+    if options.skip_rows is None and not options.ragged:
         start = _first_row(top, filled)
         # A row of questions above a row of their options fills too little to be found first.
         above = filled[start - 1] if start else []
@@ -75,6 +80,31 @@ def find_header(top: list[Record], options: FileOptions) -> Header:
         start -= spans and depth > 1
     require_width(len(top[start]))
     return Header(_names(top[start : start + depth]), start, start + depth)
+
+
+def _above_sequences(top: list[Record], start: int, options: FileOptions) -> int | None:
+    """The header, if any: it names each position once, and not by the symbols below it."""
+    rows = [[label for cell in record if (label := label_of(cell))] for record in top]
+    for number, cells in enumerate(rows[start:], start):
+        below = {label for row in rows[number + 1 :] for label in row}
+        counting = len(cells) > 3 and cells[-3:] in (
+            [str(k) for k in range(last - 3, last)]
+            for last in range(len(cells) - 1, len(cells) + 2)
+        )
+        new = bool(below) and 2 * sum(label in below for label in cells) < len(cells)
+        if cells and not (new or counting):
+            break
+        if len(set(cells)) == len(cells) >= max(map(len, rows)) - 1 and len(cells) > 1:
+            return number
+    if (
+        number > start
+        and len(rows[start]) == 1 < max(map(len, rows))
+        and options.header is None is options.skip_rows
+    ):
+        raise InputError(
+            f"row {start + 1} may be a title; use --skip-rows {start + 1}, or --no-header"
+        )
+    return None
 
 
 def _first_row(records: list[Record], filled: list[list[int]]) -> int:

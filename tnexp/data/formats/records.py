@@ -45,6 +45,9 @@ def tabulate(
     A row of empty cells between others is kept. Blank lines and padding at the ends are not.
     """
     records, top, count = _without_last(records, options.skip_footer or 0), list[Record](), 0
+    if options.ragged:
+        width = max(map(len, every := list(records)), default=0)
+        records = (record + [""] * (width - len(record)) * bool(record) for record in every)
     for record in records:
         top.append(record)
         if (count := count + (not blank(record))) == SAMPLE + (options.header_rows or 0):
@@ -64,7 +67,8 @@ def tabulate(
     inside = (filled.cumsum() > 0) & (filled[::-1].cumsum()[::-1] > 0)
     inside[lines] = False
     table = table.take(inside)
-    check_edges(table, options, start + 1, index[-1] + (options.skip_footer or 0))
+    if not options.ragged:
+        check_edges(table, options, start + 1, index[-1] + (options.skip_footer or 0))
     if skipped := sum(not blank(record) for record in top[:start]):
         table.notes.append(f"skipped {skipped} row(s) above the header in row {start + 1}")
     return table, Grid(header, table.index, kept)

@@ -1,0 +1,1 @@
+"""The correlation length of shared chains, beside the decay in their data."""

@@ -1,0 +1,1 @@
+"""The matrix product operator on cellular automata, beside a windowed classifier."""

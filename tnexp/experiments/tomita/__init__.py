@@ -1,0 +1,1 @@
+"""Whether a shared chain that has seen short strings of a grammar writes longer ones."""
