@@ -113,6 +113,12 @@ seq2seq:
   tasks: [rule30, rule110, rule153, rule153-range5, parity,
     rule30-noisy, rule110-noisy, rule153-noisy, rule153-range5-noisy, parity-noisy]
 
+circuit_born:
+  description: A generative circuit on bars and stripes, by differential evolution
+  kind: circuit_born
+  variants: [line, star, all]
+  layers: [2, 4]
+
 # Parts of fig4. They share its cells.
 mle_biofam: {extends: fig4, datasets: [biofam], description: Figure 4a}
 mle_lymphography: {extends: fig4, datasets: [lymphography], description: Figure 4b}
@@ -159,3 +165,102 @@ fashion_classifier:
   datasets: [fashion-mnist]
   shifts: false
   classifier: {epochs: 24}
+
+circuit_classifier:
+  description: The tree circuit on pairs of digits and of irises, clean and under noise
+  kind: circuit_classifier
+  variants: [gradient, noisy]
+  further: [spsa, shots, refined] # on 0 against 1
+
+classifiers:
+  description: All classifiers on both image sets, beside a linear model and a kernel machine
+  kind: classifiers
+  datasets: [mnist, fashion-mnist]
+  only: [linear, kernel, mps, top-tensor, top-mps, tree, snakes, plaquettes, convolution, dense, tt]
+  # `pool` averages blocks of pixels. `on` has settings for one data set, and `at_most` the error
+  # that `tnexp check` allows there. `seconds` only orders the work.
+  variants:
+    linear: {model: linear, settings: {C: 0.1, max_iter: 300}, seconds: 30}
+    kernel: {model: kernel, pool: 2, settings: {C: 10}, seconds: 120}
+    mps: {model: mps, pool: 2, settings: {rank: 20, epochs: 24}}
+    top-tensor:
+      model: tree_features
+      pool: 2
+      settings: {rank: 100, top: {epochs: 20}}
+      seconds: 150
+    top-mps:
+      model: tree_features
+      settings: {rank: 24, layers: 4, prior: 0.5, top: {rank: 28, noise: 0.08, epochs: 24}}
+      at_most: {mnist: 0.02, fashion-mnist: 0.11}
+      seconds: 150
+    tree:
+      model: tree
+      settings: {rank: 40, cutoff: 0.003, dropout: 0.01, noise: 0.03, shift: 1, epochs: 20}
+      on: {fashion-mnist: {mirror: true, epochs: 70}}
+      at_most: {fashion-mnist: 0.097}
+      seconds: 600
+    snakes:
+      model: string_bond
+      pool: 2
+      settings: {rank: 20, noise: 0.07, epochs: 15}
+      on: {fashion-mnist: {mirror: true, epochs: 45}}
+      at_most: {fashion-mnist: 0.108}
+      seconds: 200
+    plaquettes:
+      model: string_bond
+      pool: 2
+      settings: {front: plaquettes, channels: 3, dropout: 0.05, noise: 0.05, epochs: 15}
+      on: {fashion-mnist: {mirror: true}}
+    convolution:
+      model: string_bond
+      settings: {front: convolution, rank: 8, channels: 20, dropout: 0.2, noise: 0, shift: 1, epochs: 8}
+      on: {fashion-mnist: {mirror: true, epochs: 32}}
+      at_most: {fashion-mnist: 0.077}
+      seconds: 400
+    dense: {model: perceptron, settings: {shift: 1, epochs: 20}, seconds: 40}
+    tt:
+      model: perceptron
+      settings:
+        first: {rank: 10, in_modes: [4, 7, 4, 7]}
+        second: {rank: 6, out_modes: [1, 5, 2, 1]}
+        rate: 0.02
+        shift: 1
+        epochs: 20
+      at_most: {mnist: 0.018}
+      seconds: 180
+    tt-small:
+      model: perceptron
+      settings:
+        first: {rank: 6, in_modes: [4, 7, 4, 7]}
+        second: {rank: 3, out_modes: [1, 5, 2, 1]}
+        rate: 0.03
+        shift: 1
+        epochs: 45
+      at_most: {mnist: 0.018}
+      seconds: 240
+    tt-wide:
+      model: perceptron
+      settings:
+        hidden: 262144
+        first: {rank: 4, in_modes: [4, 7, 4, 7, 1, 1], out_modes: [8, 8, 8, 8, 8, 8]}
+        second: {rank: 8, in_modes: [8, 8, 8, 8, 8, 8], out_modes: [1, 1, 1, 1, 2, 5]}
+        rate: 0.01
+        epochs: 0.4
+      at_most: {mnist: 0.1}
+      seconds: 300
+
+# Parts of classifiers. They share its cells.
+tree_features:
+  extends: classifiers
+  description: Coarse-graining without labels, under a top tensor or an MPS
+  only: [top-tensor, top-mps]
+tree_classifier: {extends: classifiers, only: [tree], description: A trained tree and its layers}
+string_bond:
+  extends: classifiers
+  description: String-bond states on pixels, plaquettes or a convolution
+  only: [snakes, plaquettes, convolution]
+tt_layer:
+  extends: classifiers
+  description: A network whose matrices are tensor trains, beside the dense one
+  datasets: [mnist]
+  only: [dense, tt, tt-small, tt-wide]

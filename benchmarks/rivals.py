@@ -46,10 +46,8 @@ def mice_forest(gappy: pd.DataFrame) -> tuple[pd.DataFrame, Callable]:
     def restored(frame: pd.DataFrame) -> pd.DataFrame:
         return frame.set_axis(gappy.columns, axis=1).astype(gappy.dtypes.to_dict())
 
-    labels, names = (
-        gappy.columns.difference(numbers(gappy)),
-        [f"c{k}" for k in range(gappy.shape[1])],
-    )
+    labels = gappy.columns.difference(numbers(gappy))
+    names = [f"c{k}" for k in range(gappy.shape[1])]
     types = {name: pd.CategoricalDtype(sorted(gappy[name].dropna().unique())) for name in labels}
     with warnings.catch_warnings(action="ignore"):
         kernel = miceforest.ImputationKernel(

@@ -10,23 +10,34 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import os
 
+    from tnexp.api.circuit import CircuitClassifier
     from tnexp.api.classifier import MPSClassifier
     from tnexp.api.density import DensityModel
+    from tnexp.api.networks import StringBondClassifier, TopClassifier, TreeClassifier, TreeFeatures
     from tnexp.api.sequence_model import SequenceModel
     from tnexp.api.transducer import SequenceTransducer
 
 __version__ = "0.2.0.dev0"
-__all__ = ["DensityModel", "MPSClassifier", "SequenceModel", "SequenceTransducer", "load"]
+__all__ = [
+    "CircuitClassifier", "DensityModel", "MPSClassifier", "SequenceModel", "SequenceTransducer",
+    "StringBondClassifier", "TopClassifier", "TreeClassifier", "TreeFeatures", "load",
+]  # fmt: skip
 
 _MODULES = {
+    "CircuitClassifier": "circuit",
     "DensityModel": "density",
     "MPSClassifier": "classifier",
     "SequenceModel": "sequence_model",
     "SequenceTransducer": "transducer",
+    **dict.fromkeys(
+        ["StringBondClassifier", "TopClassifier", "TreeClassifier", "TreeFeatures"], "networks"
+    ),
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "nn":  # it needs PyTorch, which is optional
+        return importlib.import_module("tnexp.nn")
     if name not in _MODULES:
         raise AttributeError(f"module 'tnexp' has no attribute {name!r}")
     return getattr(importlib.import_module(f"tnexp.api.{_MODULES[name]}"), name)

@@ -31,6 +31,12 @@ def require_from(least: int, whole: bool = False, **settings: Any) -> None:
             raise InputError(f"{name} must be {what}, not {value!r}")
 
 
+def require_share(**settings: float) -> None:
+    for name, value in settings.items():
+        if not 0 <= value < 1:
+            raise InputError(f"{name} must be 0 or more, and below 1, not {value!r}")
+
+
 @contextmanager
 def needs_extra(extra: str, what: str) -> Iterator[None]:
     """Turn a failed import of an optional package into advice."""

@@ -19,6 +19,7 @@ MEASURES = ["nll", "valid_nll", "test_nll", "kl", "train_error", "test_error"]
 SENSIBLE = {
     *(("born_images", "test_nll", value) for value in (np.inf, 1000)),
     ("image_classifier", "train_error", 0),
+    ("classifiers", "train_error", 0),
     ("seq2seq", "test_error", 0),
 }
 
@@ -85,6 +86,10 @@ def test_nonsense_fails(name, measure, value):
         ("correlation_length", "correlation_length", np.nan, "is no length"),
         ("seq2seq", "test_error", 1e-5, "rule30: 0.001% of the cells"),
         ("seq2seq", "test_nll", 0.003, "from the noise's entropy"),
+        ("tree_features", "test_error", 0.02, "mnist/top-mps"),
+        ("tt_layer", "test_error", 0.01, "at most 1.8%"),
+        ("circuit_classifier", "test_error", 0.05, "mnist/gradient"),
+        ("circuit_born", "nll", 0.02, "from its optimum"),
         ("separations", "kl", 1e-9, "the construction has KL"),
     ],
 )

@@ -13,8 +13,8 @@ from tnexp.models.network import TensorNetwork
 from tnexp.optimise import sweeps
 from tnexp.optimise.born_pairs import BornPairs
 from tnexp.optimise.objectives import NLL
-from tnexp.supervised.adam import linear_chain
 from tnexp.supervised.chain import class_scores, vectors
+from tnexp.supervised.halves import Halves
 from tnexp.supervised.squared_error import SquaredError, trimmed
 
 from support import entropy, joint, make_network, make_rows, markov_codes
@@ -47,7 +47,7 @@ def test_merging_and_splitting_changes_no_probability(name):
 
 def test_moving_the_class_axis_changes_no_score():
     u, weights = RNG(0).normal(size=(50, 5)).astype("f4"), RNG(1).normal(size=(5, 3))
-    start = linear_chain(weights, np.arange(3.0), 4).cores()
+    start = Halves.of_linear(weights, np.arange(3.0), 4).cores()
     for done in sweeps.sweep(
         start, SquaredError(lambda site: vectors(u[:, site]), np.zeros((50, 3)), 0), 99, [0] * 3
     ):

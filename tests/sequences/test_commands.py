@@ -96,9 +96,10 @@ def test_what_counts_as_a_symbol_or_a_gap():
         ("s.csv", "Diary\n" + lines(WORDS), "row 1 may be a title"),
         ("s.csv", "sequence\n" + lines(DNA, ""), "a column for each position"),
         ("s.txt", "\n\n", "empty"),
+        ("s.txt", lines([DAYS, *WORDS], "\t"), "line 1 may be a header"),
         ("s.txt", "ab\n".encode("utf-16"), "--encoding"),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_a_file_in_doubt_is_refused(name, content, message):
     with pytest.raises(InputError, match=message):
@@ -134,6 +135,14 @@ def test_a_table_through_all_commands():
     assert drawn.to_numpy().tolist() == model.sample(3, 30, ["fog"], 1)
     assert "slowest mode" in tnexp("info", "m.npz", "--plot", "p.png", "--table", "s.csv").stdout
     assert Path("p.png").stat().st_size > 5000
+
+
+def test_letter_case_is_noted_and_may_be_merged():
+    assert "--merge-case" in fitted("s.csv", lines([*WORDS, ["SUN", "sun"]])).stderr
+    tnexp("fit", "s.csv", "-o", "m.npz", "--sequences", "--rank", 2, "--merge-case")
+    model = library.load("m.npz")
+    assert model.alphabet_ == ["fog", "rain", "sun"]
+    assert model.score([["Fog", "SUN"]]) == model.score([["fog", "sun"]])
 
 
 def test_fasta_comes_back_as_it_was():

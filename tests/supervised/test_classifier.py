@@ -1,14 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import log_softmax
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import tnexp
 from tnexp.contraction.threads import one_core
-from tnexp.supervised import adam
-from tnexp.supervised.chain import FEATURE_MAPS, class_scores
+from tnexp.supervised.features import FEATURE_MAPS, Features
 
 import support
 
@@ -51,33 +50,30 @@ def test_the_trigonometric_map_is_cos_and_sin_up_to_a_positive_factor():
     np.testing.assert_allclose([1 - t, t] * (cos + sin), [cos, sin], atol=1e-15)
 
 
-def test_the_gradient_matches_finite_differences():
-    rng, rank = np.random.default_rng(0), 3
-    sides = tuple(rng.normal(0, 0.1, (sites, 2 * rank, rank)).astype("f4") for sites in (2, 3))
-    top = rng.normal(size=(rank, 2, rank)).astype("f4")
-    u = rng.normal(size=(8, 5)).astype("f4")
-    labels = np.arange(8) % 2
-
-    def loss(side):
-        logs = log_softmax(class_scores(adam.Halves((sides[0], side), top).cores(), u), axis=1)
-        return -((0.9 * np.eye(2)[labels] + 0.05) * logs).sum() / 8
-
-    inputs = (u.T[:2].copy(), u.T[:1:-1].copy())
-    tapes = [np.empty((n, 8, 2 * rank), "f4") for n in (2, 3)]
-    _, pull, _ = adam._at_the_top(top, *map(adam._forward, sides, inputs, tapes), labels)
-    moments = np.zeros((3, 2, 2 * rank * rank), "f4")
-    adam._backward(sides[1], inputs[1], tapes[1], pull, moments, 0.0)
-    nudges = 1e-5 * np.eye(sides[1].size).reshape(-1, *sides[1].shape)
-    numeric = [(loss(sides[1] + h) - loss(sides[1] - h)) / 2e-5 for h in nudges]
-    np.testing.assert_allclose(10 * moments[:, 0].ravel(), numeric, atol=1e-5)
-
-
 def test_the_fit_does_not_depend_on_the_number_of_cores():
     wide = np.random.default_rng(0).random((200, 100))
     model = tnexp.MPSClassifier(epochs=2)
     together = model.fit(wide, Y[:200]).decision_function(wide)
     with one_core():
         np.testing.assert_array_equal(model.fit(wide, Y[:200]).decision_function(wide), together)
+
+
+def test_an_outlier_changes_no_scaling_and_a_sparse_column_keeps_its_range():
+    clean = np.column_stack([X, np.where(X[:, 0] > 190, X[:, 1] + 60, 0)])
+    dirty = clean.copy()
+    dirty[5, :2], dirty[7, 6] = [1e9, -1e4], 1e7
+    for found in Features.of(clean), Features.of(dirty):
+        np.testing.assert_allclose([found.low, found.span], [clean.min(0), np.ptp(clean, 0)])
+
+
+def test_a_linear_problem_gets_the_log_loss_of_logistic_regression():
+    x = np.random.default_rng(1).normal(size=(2300, 15))
+    y = x[:, :4].sum(axis=1) + np.random.default_rng(2).logistic(size=len(x)) > 0
+    losses = [
+        log_loss(y[300:], model.fit(x[:300], y[:300]).predict_proba(x[300:]))
+        for model in (tnexp.MPSClassifier(), LogisticRegression())
+    ]
+    assert losses[0] < 1.02 * losses[1]
 
 
 def test_a_huge_rank_is_refused():

@@ -17,12 +17,13 @@ from tnexp.api.sequences import LabelledChain
 from tnexp.errors import InputError
 from tnexp.files import require_ending, write_file
 from tnexp.supervised.chain import ChainClassifier
+from tnexp.supervised.stored import NetworkClassifier
 
 NEWEST_FORMAT = 2
 # The registry. Each kind has the `NAMES` that it goes by as `meta["model"]`, `parts` and
 # `from_parts` to and from the meta and the arrays, and `describe` for `tnexp info`.
 # Most also name the `ESTIMATOR` that `tnexp.load` makes of them.
-Estimated = LabelledMixture | LabelledChain | LabelledOperator | ChainClassifier
+Estimated = LabelledMixture | LabelledChain | LabelledOperator | ChainClassifier | NetworkClassifier
 Stored = Estimated | LabelledBayesNet
 _KINDS = {name: kind for kind in Stored.__args__ for name in kind.NAMES}
 

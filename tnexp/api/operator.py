@@ -94,11 +94,9 @@ class LabelledOperator:
 
     @classmethod
     def from_parts(cls, meta: Mapping[str, Any], arrays: Arrays) -> Self:
-        inputs, outputs, facts = (
-            Alphabet(**meta["inputs"]),
-            Alphabet(**meta["outputs"]),
-            meta["training"],
-        )
+        inputs = Alphabet(**meta["inputs"])
+        outputs = Alphabet(**meta["outputs"])
+        facts = meta["training"]
         cores = [arrays[f"core_{k}"].astype(float, casting="same_kind") for k in range(len(arrays))]
         for k, (left, right) in enumerate(pairwise([1, *map(len, cores[1:]), 1])):
             repeated = k == len(cores) // 2 and len(cores) < facts["length"]

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from tnexp.api import model_file
 from tnexp.api.seeds import seed_of
 from tnexp.api.sequences import LabelledChain
-from tnexp.data.alphabet import RawSequences
+from tnexp.data.alphabet import Alphabet, RawSequences
 from tnexp.fitting.settings import FitOptions
 
 
@@ -43,12 +43,10 @@ class SequenceModel(DensityMixin, BaseEstimator):
         purification: int = 2, effort: float = 1.0, missing: Any = None, unseen: str = "error",
     ) -> None:  # fmt: skip
         self.model, self.rank, self.random_state = model, rank, random_state
-        self.purification, self.effort, self.missing, self.unseen = (
-            purification,
-            effort,
-            missing,
-            unseen,
-        )
+        self.purification = purification
+        self.effort = effort
+        self.missing = missing
+        self.unseen = unseen
 
     def fit(self, sequences: Any, y: None = None) -> Self:
         seed, marks = seed_of(self.random_state), self.missing
@@ -56,14 +54,13 @@ class SequenceModel(DensityMixin, BaseEstimator):
             self.model, self.rank, self.purification, seed=seed, effort=self.effort
         )
         marks = () if marks is None else [marks] if np.isscalar(marks) else marks
-        return self._adopt(LabelledChain.fit(RawSequences.of(sequences), options, marks))
+        alphabet = Alphabet.of(raw := RawSequences.of(sequences), marks)
+        return self._adopt(LabelledChain.fit(raw, options, alphabet))
 
     def _adopt(self, fitted: LabelledChain) -> Self:
-        self.fitted_, self.alphabet_, self.cores_ = (
-            fitted,
-            fitted.alphabet.values,
-            fitted.chain.cores,
-        )
+        self.fitted_ = fitted
+        self.alphabet_ = fitted.alphabet.values
+        self.cores_ = fitted.chain.cores
         self.model_, self.rank_ = fitted.chain.family.name, fitted.chain.rank
         return self
 

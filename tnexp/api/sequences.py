@@ -39,10 +39,10 @@ class LabelledChain:
 
     @classmethod
     def fit(
-        cls, raw: RawSequences, options: FitOptions, missing: Any = (),
+        cls, raw: RawSequences, options: FitOptions, alphabet: Alphabet | None = None,
         progress: Progress = lambda *_: None,
     ) -> Self:  # fmt: skip
-        data = (alphabet := Alphabet.of(raw, missing)).encode(raw)
+        data = (alphabet := alphabet or Alphabet.of(raw)).encode(raw)
         chain, facts = fit_shared(data, options, progress)
         lengths = data.lengths[data.lengths > 0]
         facts |= {

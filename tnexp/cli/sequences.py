@@ -18,7 +18,7 @@ from tnexp.data.writing import is_text, write_table
 from tnexp.errors import InputError
 from tnexp.fitting.settings import FitOptions
 
-_FOR_TABLES = ("topology", "targets", "plain", "types", "weight", "counts", "merge_case", "bins")
+_FOR_TABLES = ("topology", "targets", "plain", "types", "weight", "counts", "bins")
 
 
 def _items(values: tuple[str, ...]) -> list[str]:
@@ -34,8 +34,9 @@ def _read(path: Path, reading: dict[str, Any], known: Alphabet | None = None) ->
 
 def fit(source: Path, how: FitOptions, reading: dict[str, Any]) -> LabelledChain:
     options.refuse(_FOR_TABLES, "sequences")
-    raw, missing = _read(source, reading), _items(reading["missing"])
-    labels, low, high = Alphabet.of(raw, missing).labels, raw.lengths.min(), raw.lengths.max()
+    raw = _read(source, reading)
+    alphabet = Alphabet.of(raw, _items(reading["missing"]), reading["merge_case"])
+    labels, low, high = alphabet.labels, raw.lengths.min(), raw.lengths.max()
     span = f"{low:,} to " * int(low < high) + f"{high:,}"
     say(
         f"read {len(raw.lengths):,} sequence(s) of {span} symbols, "
@@ -47,10 +48,12 @@ def fit(source: Path, how: FitOptions, reading: dict[str, Any]) -> LabelledChain
             if raw.separator
             else "--separator ' ' reads words"
         )
+    if len({label.casefold() for label in labels}) < len(labels):
+        say("some symbols differ only in letter case; --merge-case makes them one")
     if raw.form == FASTA and (gaps := [mark for mark in raw.marks if mark in raw.values]):
         say(f"taken as a gap: {listed(gaps)}")
     with options.progress("fit") as progress:
-        return LabelledChain.fit(raw, how, missing, progress)
+        return LabelledChain.fit(raw, how, alphabet, progress)
 
 
 def _named(raw: RawSequences, repeats: np.ndarray | int = 1) -> pd.DataFrame:

@@ -96,18 +96,14 @@ def along(
     The rows are in the order of falling `lengths`.
     """
     (rows, count, _), bond = message.terms.shape, core.shape[3]
-    terms, logs = (
-        np.zeros((rows, max(count, bond) if squared else 1, bond), core.dtype),
-        message.logs.copy(),
-    )
+    terms = np.zeros((rows, max(count, bond) if squared else 1, bond), core.dtype)
+    logs = message.logs.copy()
     turned = core.transpose(0, 1, 2, 3)  # of the same type as on the way up
     for position in range(lengths[0] + 1):
         while rows and lengths[rows - 1] == position:
             rows, count = rows - 1, max(count, message.terms.shape[1])
-            terms[rows, : message.terms.shape[1]], logs[rows] = (
-                message.terms[rows],
-                message.logs[rows],
-            )
+            terms[rows, : message.terms.shape[1]] = message.terms[rows]
+            logs[rows] = message.logs[rows]
         if rows:
             message = Message(message.terms[:rows], message.logs[:rows], message.shifts)
             message = carry(turned, codes[starts[:rows] + position], message, squared, signed)
@@ -128,10 +124,8 @@ def _odds(
     flat, others = half.ravel(), below.ravel()
     for n in range(len(rows)):
         for j in range(below.shape[1]):
-            place, start = (
-                n * count * half.shape[1],
-                np.uint64((rows[n] * below.shape[1] + j) * right),
-            )
+            place = n * count * half.shape[1]
+            start = np.uint64((rows[n] * below.shape[1] + j) * right)
             for _ in range(count):
                 for x in range(size):
                     for _ in range(slices):
@@ -183,18 +177,14 @@ def down(
     later cells see it. `symbols`, `wanted` and `chances` are (site, row).
     """
     (sites, rows), drawing = symbols.shape, len(chances) > 0
-    found, needed, only_gaps = (
-        up(net, symbols, plain(0), sites),
-        np.zeros(sites + 1, np.bool_),
-        True,
-    )
+    found = up(net, symbols, plain(0), sites)
+    needed = np.zeros(sites + 1, np.bool_)
+    only_gaps = True
     for site in range(sites - 1, -1, -1):
         asked = known = 0
         for n in range(rows):
-            asked, known = (
-                asked + wanted[site, n],
-                known + (wanted[site, n] & (symbols[site, n] >= 0)),
-            )
+            asked = asked + wanted[site, n]
+            known = known + (wanted[site, n] & (symbols[site, n] >= 0))
         needed[site], only_gaps = needed[site] or asked > 0, only_gaps and not known
         needed[net.above[site]] |= needed[site]
     # Where terms cancel, only the root can tell an impossible row from rounding errors.

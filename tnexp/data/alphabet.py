@@ -96,12 +96,17 @@ class Alphabet:
     marks: Sequence[str] = ()
     form: str = TABLE
     separator: str | None = None
+    merge_case: bool = False
 
     @classmethod
-    def of(cls, raw: RawSequences, missing: Sequence[Any] = ()) -> Self:
+    def of(cls, raw: RawSequences, missing: Sequence[Any] = (), merge_case: bool = False) -> Self:
+        """With `merge_case`, a symbol's commonest spelling stands for all."""
         marks = [*dict.fromkeys([*raw.marks, *map(symbol_of, missing)])]
-        used = (raw.values[k] for k in np.flatnonzero(np.bincount(raw.codes + 1)[1:]).tolist())
+        counts = np.bincount(raw.codes + 1)[1:]
+        used = (raw.values[k] for k in np.argsort(counts, kind="stable").tolist() if counts[k])
         found = {label: v for v in used if (label := symbol_of(v)) and label not in marks}
+        if merge_case:
+            found = {label: found[label] for label in {x.casefold(): x for x in found}.values()}
         if not found:
             raise InputError("the sequences hold no symbol")
         if len(found) > MAX_LABELS:
@@ -110,7 +115,7 @@ class Alphabet:
                 f"{MAX_LABELS:,}; put rare ones together, or numbers into bins"
             )
         values = [_plain(found[label], label) for label in sorted(found, key=_order)]
-        return cls(values, marks, raw.form, raw.separator)
+        return cls(values, marks, raw.form, raw.separator, merge_case)
 
     @cached_property
     def labels(self) -> list[str]:
@@ -120,7 +125,9 @@ class Alphabet:
         """If `lenient`, a symbol that is not in it gets a code below MISSING."""
         known = dict.fromkeys(["", *self.marks, *raw.marks], MISSING)
         known |= {label: code for code, label in enumerate(self.labels)}
-        found = [known.get(symbol_of(value), MISSING - 1) for value in raw.values]
+        key = str.casefold if self.merge_case else str
+        known = {key(label): code for label, code in known.items()}
+        found = [known.get(key(symbol_of(value)), MISSING - 1) for value in raw.values]
         data = Sequences(
             np.array([*found, MISSING], np.int16)[raw.codes], raw.lengths, len(self.values)
         )

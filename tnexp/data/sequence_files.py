@@ -44,10 +44,8 @@ def read_sequences(
 
 def _of_lines(lines: list[str], options: FileOptions, known: Alphabet | None) -> RawSequences:
     """Blank lines and the spaces round a line do not count. FASTA has no letter case."""
-    last, bare = (
-        len(lines) - (options.skip_footer or 0),
-        [line.strip("\ufeff").strip() for line in lines],
-    )
+    last = len(lines) - (options.skip_footer or 0)
+    bare = [line.strip("\ufeff").strip() for line in lines]
     numbers = [k for k in range(options.skip_rows or 0, last) if bare[k]]
     if not numbers:
         raise InputError("the file is empty")
@@ -64,6 +62,14 @@ def _of_lines(lines: list[str], options: FileOptions, known: Alphabet | None) ->
     else:
         separator = _separator([bare[k] for k in numbers], options.separator, known)
         raw = RawSequences.of([split(bare[k], separator) for k in numbers])
+        first, rest = np.split(raw.codes, raw.lengths[:1])
+        unlike = (
+            len(numbers) >= 10
+            and len(set(first)) == len(first) > 1
+            and not np.isin(first, rest).any()
+        )
+        if separator and unlike and options.skip_rows is None:
+            raise InputError(f"line {numbers[0] + 1} may be a header; use --header, or --no-header")
         raw = replace(raw, index=np.add(numbers, 1), form=TEXT, separator=separator)
 
     def rewrite(places: np.ndarray, labels: np.ndarray, path: Path | None) -> None:
@@ -180,10 +186,8 @@ def write_sequences(codes: np.ndarray, alphabet: Alphabet, path: Path | None) ->
         )
         writing.write_table(pd.DataFrame({f"t{k}": c for k, c in enumerate(columns, 1)}), path)
         return
-    single, named = (
-        max(map(len, labels)) == 1,
-        ending in _FASTA or (not ending and alphabet.form == FASTA),
-    )
+    single = max(map(len, labels)) == 1
+    named = ending in _FASTA or (not ending and alphabet.form == FASTA)
     if named and not single:
         raise InputError(f"{path}: FASTA holds only single letters; write a .csv file")
     separator = "" if named else "," if alphabet.separator is None else alphabet.separator

@@ -108,10 +108,8 @@ def converted(
     """One column, for `write_table`."""
     column = table.columns[k]
     if text and isinstance(column, Cells) and column.text:
-        labels, codes = (
-            [*column.labels, ""],
-            column.codes.astype(np.intp) % (len(column.labels) + 1),
-        )
+        labels = [*column.labels, ""]
+        codes = column.codes.astype(np.intp) % (len(column.labels) + 1)
         if filling:
             codes[filling[0]] = filling[1].codes.astype(np.intp) + len(labels)
             labels += list(filling[1].categories)

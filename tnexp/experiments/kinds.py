@@ -2,6 +2,9 @@
 
 from tnexp.experiments.base import Experiment
 from tnexp.experiments.born_images.experiment import BornImages
+from tnexp.experiments.circuit_born.experiment import CircuitBorn
+from tnexp.experiments.circuits.experiment import CircuitClassifiers
+from tnexp.experiments.classifiers.experiment import Classifiers
 from tnexp.experiments.compression.experiment import Compression
 from tnexp.experiments.correlation.experiment import CorrelationLength
 from tnexp.experiments.density_benchmark.experiment import DensityBenchmark
@@ -23,4 +26,7 @@ KINDS: dict[str, type[Experiment]] = {
     "correlation_length": CorrelationLength,
     "tomita": Tomita,
     "seq2seq": SequenceToSequence,
+    "classifiers": Classifiers,
+    "circuit_classifier": CircuitClassifiers,
+    "circuit_born": CircuitBorn,
 }

@@ -140,10 +140,8 @@ def _survey(study: Study, candidates: Sequence[Topology | None], options: FitOpt
     """Try each topology at a rank that is quick and seldom far from the best."""
     train, (first, *others) = study.folds[0].train, candidates
     sizes, blur = train.rows.sizes, policy.first_blur(train.rows)
-    highest, focus = (
-        policy.highest_rank(sizes, options.shape),
-        policy.FOCUS * bool(train.rows.targets),
-    )
+    highest = policy.highest_rank(sizes, options.shape)
+    focus = policy.FOCUS * bool(train.rows.targets)
     rank = 4 if options.shape == STAR else policy.first_rank(train.rows)
     spec = options.with_defaults(policy.FIRST_TRIED, min(highest, rank))
     opening = Recipe(spec.capped(sizes, first or train.tree), first, blur=blur, focus=focus)

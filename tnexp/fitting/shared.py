@@ -38,11 +38,9 @@ class _Search:
     """Its costs are estimated seconds, as in `policy.py`."""
 
     def __init__(self, data: Sequences, options: FitOptions, progress: Progress) -> None:
-        self.options, self.progress, self.rng = (
-            options,
-            progress,
-            np.random.default_rng(options.seed),
-        )
+        self.options = options
+        self.progress = progress
+        self.rng = np.random.default_rng(options.seed)
         total, self.spent, self.trials = len(data.codes), 0.0, dict[Spec, Trial]()
         self.budget = options.effort * 8 * max(1, total / 20_000) ** 0.4
         counts = np.bincount(data.codes + 1, minlength=data.size + 1)[1:] + 1
@@ -79,10 +77,8 @@ class _Search:
 
     def cost(self, spec: Spec, checkpoint: int) -> float:
         """Of one start, up to a checkpoint."""
-        train, looks = (
-            self.short[spec.family.squared],
-            (checkpoint + 1) * self.valid.step_cost(spec) / 3,
-        )
+        train = self.short[spec.family.squared]
+        looks = (checkpoint + 1) * self.valid.step_cost(spec) / 3
         if self.takes_full_steps(spec):
             return looks + 2 * [0, *MARKS][checkpoint + 1] * train.step_cost(spec)
         return looks + sum(policy.ROUNDS[: checkpoint + 1]) * train.round_cost(spec)

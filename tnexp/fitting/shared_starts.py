@@ -39,10 +39,8 @@ def fresh(spec: Spec, shares: np.ndarray, turn: int, rng: np.random.Generator) -
         core = _noisy(spec, core.repeat(spec.purification, axis=2), (0.5, 2.0)[turn % 2], rng)
         return SharedChain.of(spec.family, [ends, core, ends.transpose(3, 1, 2, 0)])
     shapes = (0.5, 0.5) if turn % 3 == 2 else (4.0, 2.0)
-    moving, emitting = (
-        rng.gamma(shapes[0], size=(rank, rank)),
-        rng.gamma(shapes[1], size=(size, rank)),
-    )
+    moving = rng.gamma(shapes[0], size=(rank, rank))
+    emitting = rng.gamma(shapes[1], size=(size, rank))
     if turn % 3:
         moving += 16 * rank * np.eye(rank) * (turn % 3 == 1)
         return _of_tables(spec.family, moving, emitting * shares[:, None])
@@ -81,10 +79,8 @@ def spectral(spec: Spec, rows: Rows, rng: np.random.Generator) -> list[TensorNet
     left, values, right, _ = truncated_svd(plain[0], spec.rank, 1e-12)
     left, right = left / values.clip(1e-12) ** 0.5, right.T / values.clip(1e-12) ** 0.5
     core = (left.T @ stepped @ right).swapaxes(0, 1)[:, :, None]
-    start, end = (
-        (plain[0, 0] @ right)[None, None, None],
-        (plain[0, :, 0] @ left)[:, None, None, None],
-    )
+    start = (plain[0, 0] @ right)[None, None, None]
+    end = (plain[0, :, 0] @ left)[:, None, None, None]
     found = SharedChain.of(spec.family, [start, core, end])
     return [grown(spec, found, rng)] if all(each.any() for each in found.cores) else []
 

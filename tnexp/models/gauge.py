@@ -90,10 +90,8 @@ def balanced(
         length = np.sqrt(np.abs(gram.diagonal() if site else (gram * later[site]).sum()[None]))
         lengths[above[site]].append(length)
         length = np.where(length > 0, length, 1)
-        result[site], sent[site] = (
-            core / length[:, None, None, None],
-            gram / length / length[:, None],
-        )
+        result[site] = core / length[:, None, None, None]
+        sent[site] = gram / length / length[:, None]
         below[above[site]] = later[site] * sent[site]
     seen, diagonals = {-1: np.ones((len(cores[0]),) * 2)}, []
     for site, core in enumerate(result):

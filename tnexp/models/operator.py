@@ -53,10 +53,8 @@ class Operator(NamedTuple):
             for site, core in zip(sites, self.cores, strict=True)
         ]
         own, topology = places(len(self.cores), length), Topology.path(range(2 * length))
-        order, offsets = (
-            woven(own[None], own + len(self.cores))[0],
-            np.cumsum([0, *map(np.size, sites)]),
-        )
+        order = woven(own[None], own + len(self.cores))[0]
+        offsets = np.cumsum([0, *map(np.size, sites)])
         axes = [sites[k].shape for k in order]
         layout = Layout(axes, 1, False, topology.columns, topology.above, offsets[order].tolist())
         return TensorNetwork(

@@ -44,10 +44,8 @@ def completed(
     """
     gaps, copies = (codes == MISSING).any(axis=1), np.broadcast_to(copies, len(codes))
     shares = mixture.shares(codes[gaps]).cumsum(axis=0).repeat(copies[gaps], axis=1)
-    rows, filled = (
-        np.flatnonzero(gaps.repeat(copies)),
-        codes.astype(np.int16).repeat(copies, axis=0),
-    )
+    rows = np.flatnonzero(gaps.repeat(copies))
+    filled = codes.astype(np.int16).repeat(copies, axis=0)
     picks = (shares <= rng.random(len(rows)) * shares[-1]).sum(axis=0)
     jobs = [
         (member, block)

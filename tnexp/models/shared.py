@@ -57,10 +57,8 @@ class SharedChain(TensorNetwork):
         for length in reversed(range(len(weights))):
             if weights[length]:
                 share = weights[length] / orbit.values[places[length]]
-                left, right = (
-                    left + share * first,
-                    right + share * orbit.environments[places[length]],
-                )
+                left = left + share * first
+                right = right + share * orbit.environments[places[length]]
             left *= np.exp(-orbit.growths[places[length]])
             if length:
                 d_core += slope(core, left, orbit.environments[places[length - 1]], squared)
@@ -71,10 +69,8 @@ class SharedChain(TensorNetwork):
 
     def normal_form(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """The gauge in which the mean right environment is 1, and the left one diagonal."""
-        orbits, (start, core, end) = (
-            [self.orbit(_DEPTH, side) for side in (True, False)],
-            self.cores,
-        )
+        orbits = [self.orbit(_DEPTH, side) for side in (True, False)]
+        start, core, end = self.cores
         left, right = (np.mean(orbit.environments, axis=0) for orbit in orbits)
         root = np.linalg.cholesky(right + 1e-4 * np.eye(self.rank))
         weights, turn = np.linalg.eigh(root.conj().T @ left.T @ root)

@@ -16,10 +16,8 @@ _WEAKEST = 1e-3  # nats
 
 def fonts_for(names: Sequence[str]) -> tuple[list[str], set[str]]:
     """Installed fonts that together write the names, and the letters that none of them has."""
-    families, lacking = (
-        list[str](),
-        {letter for name in names for letter in name if not letter.isspace()},
-    )
+    families = list[str]()
+    lacking = {letter for name in names for letter in name if not letter.isspace()}
     installed = {font.name: font.fname for font in font_manager.fontManager.ttflist}
     usual = font_manager.findfont(font_manager.FontProperties())
     for family, path in [("sans-serif", usual), *sorted(installed.items())]:

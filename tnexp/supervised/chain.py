@@ -4,54 +4,16 @@ Each feature x, scaled to [0, 1], enters its core as the vector (1, u), where u 
 less the mean. One core has a class axis in the place of the purification axis.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from tnexp.contraction.threads import spread
+from tnexp.supervised.features import Features
 
 _CHUNK = 1024
-
-
-def _trigonometric(x: np.ndarray) -> np.ndarray:
-    """(cos, sin) of πx/2, divided by their sum: (1 - t, t), which spans the same space as (1, t).
-
-    The divisor is positive and shared by all classes, so it changes no prediction, and without it
-    the product over hundreds of features would vanish.
-    """
-    cos, sin = np.cos(np.pi / 2 * x), np.sin(np.pi / 2 * x)
-    return sin / (cos + sin)
-
-
-FEATURE_MAPS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "linear": lambda x: x,
-    "trigonometric": _trigonometric,
-}
-
-
-class Features(NamedTuple):
-    """The way from raw features to u. Values outside the training range are clipped to it."""
-
-    feature_map: str
-    low: np.ndarray
-    span: np.ndarray
-    mean: np.ndarray
-
-    @classmethod
-    def of(cls, raw: np.ndarray, feature_map: str) -> "Features":
-        low = raw.min(axis=0).astype(float)
-        uncentred = cls(feature_map, low, raw.max(axis=0) - low, np.zeros(len(low)))
-        return uncentred._replace(mean=uncentred(raw).mean(axis=0, dtype=float))
-
-    def __call__(self, raw: np.ndarray) -> np.ndarray:
-        """u as (row, site), in single precision."""
-        out, span = np.empty(raw.shape, np.float32), np.where(self.span > 0, self.span, np.inf)
-        for start in range(0, len(raw), _CHUNK):
-            scaled = ((raw[start : start + _CHUNK] - self.low) / span).clip(0, 1)
-            out[start : start + _CHUNK] = FEATURE_MAPS[self.feature_map](scaled) - self.mean
-        return out
 
 
 def vectors(u: np.ndarray) -> np.ndarray:
@@ -102,11 +64,12 @@ class ChainClassifier:
     def bonds(self) -> list[int]:
         return [1] + [core.shape[3] for core in self.cores]
 
+    @property
+    def n_params(self) -> int:
+        return sum(core.size for core in self.cores)
+
     def scores(self, raw: np.ndarray) -> np.ndarray:
         return class_scores(self.cores, self.features(raw))
-
-    def predict(self, raw: np.ndarray) -> np.ndarray:
-        return self.classes[self.scores(raw).argmax(axis=1)]
 
     def describe(self) -> list[str]:
         facts = {"model": self.NAMES[0], "features": len(self.cores), **self.training["options"]}

@@ -145,19 +145,15 @@ def _rewrite(
     for number, place, name in grid.titles(added):
         changes[number].append((place, (_field(name, separator),) * 2))
     for k, (rows, values) in fillings.items():
-        place, spelt = (
-            grid.place(k),
-            [
-                (_field(label, separator), _field(label, separator, True))
-                for label in values.categories
-            ],
-        )
+        place = grid.place(k)
+        spelt = [
+            (_field(label, separator), _field(label, separator, True))
+            for label in values.categories
+        ]
         for number, code in zip(grid.index[rows].tolist(), values.codes.tolist(), strict=True):
             changes[number].append((place, spelt[code]))
-    mark, lines = (
-        "\ufeff" * lines[0].startswith("\ufeff"),
-        [lines[0].removeprefix("\ufeff"), *lines[1:]],
-    )
+    mark = "\ufeff" * lines[0].startswith("\ufeff")
+    lines = [lines[0].removeprefix("\ufeff"), *lines[1:]]
     escaped, out = re.escape(separator), [mark, *lines[:skipped]]
     pattern = re.compile(rf'( *(?:"(?:[^"]|"")*")?[^{escaped}]*){escaped}')
     reader, start = _reader(lines[skipped:], separator), skipped

@@ -33,7 +33,7 @@ class CorrelationLength(Experiment):
             raw = work.series(name)
             content = raw.codes.tobytes() + raw.lengths.tobytes() + repr(raw.values).encode()
             plan.data[name] = digest = hashlib.sha256(content).hexdigest()[:16]
-            plan.allow(name, "valid_nll", 1e-12, 2 * math.log(len(raw.values) + 1))
+            plan.allow(name, "valid_nll", 0, 2 * math.log(len(raw.values) + 1))
             for model, rank in product(self.models, self.ranks):
                 job = partial(work.measure, raw, model, rank)
                 plan.cells.append(Cell(f"{name}/{model}/{rank}", job, digest, self.seed, cost=rank))

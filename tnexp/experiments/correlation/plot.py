@@ -12,10 +12,8 @@ _DASHES = ["-", "--", ":", "-."]
 
 
 def figures(result: Result) -> dict[str, Figure]:
-    groups, ranks = (
-        list(result.frame.groupby("dataset", sort=False)),
-        sorted({*result.frame["rank"]}),
-    )
+    groups = list(result.frame.groupby("dataset", sort=False))
+    ranks = sorted({*result.frame["rank"]})
     figure, grid = panels(
         [_TITLES.get(name, dataset_title(name)) for name, _ in groups], size=(4.2, 4.4)
     )

@@ -19,7 +19,7 @@ from tnexp.models.decay import slowest_mode
 from tnexp.runner.cells import Outcome
 
 # The hidden chain stays with this probability, and a symbol is wrong with that.
-_STAY, _WRONG, _SYMBOLS = 0.9, 0.1, 200_000
+_STAY, WRONG, _SYMBOLS = 0.9, 0.1, 200_000
 TWO_STATES, TRUE_LENGTH = "two-states", -1 / math.log(2 * _STAY - 1)
 
 
@@ -35,7 +35,7 @@ def manual() -> str:
 
 def series(name: str) -> RawSequences:
     if name == TWO_STATES:
-        changes, errors = np.random.default_rng(0).random((2, _SYMBOLS)) > [[_STAY], [1 - _WRONG]]
+        changes, errors = np.random.default_rng(0).random((2, _SYMBOLS)) > [[_STAY], [1 - WRONG]]
         return RawSequences.of([(changes.cumsum() + errors) % 2])
     if name == "text":
         return RawSequences.of([manual()[:_SYMBOLS]])

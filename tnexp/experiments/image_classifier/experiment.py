@@ -19,6 +19,24 @@ from tnexp.runner.config import Names, Sizes
 from tnexp.supervised.training import ClassifierOptions
 
 
+def planned_images(
+    plan: Plan, name: str, out: Path, fetch: bool, cut: int, side: int
+) -> list[np.ndarray]:
+    """Training images and labels, and held-out ones: with a `cut`, the last training images.
+
+    They must have a `side` of so many pixels. Their hash and their ranges go into the `plan`.
+    """
+    _, plan.data[name], arrays = labelled_images(name, out / "datasets", fetch)
+    if arrays and (cut >= len(arrays[0]) or side > min(arrays[0].shape[1:])):
+        raise InputError(f"{name}: `validation` or `pool` is too large for these images")
+    if cut:
+        arrays = [a[:-cut] for a in arrays[:2]] + [a[-cut:] for a in arrays[:2]]
+    for measure, labels in zip(("train_error", "test_error"), arrays[1::2], strict=False):
+        # Always naming the commonest class is the least that a classifier must do.
+        plan.allow(name, measure, 0.0, 1 - np.bincount(labels).max() / len(labels))
+    return arrays
+
+
 class ImageClassifier(Experiment):
     """With `validation`, that many of the last training images stand in for the test images."""
 
@@ -46,21 +64,19 @@ class ImageClassifier(Experiment):
     def plan(self, out: Path, fetch: bool = True) -> Plan:
         plan = Plan()
         for dataset in self.datasets:
-            name, digest, arrays = labelled_images(dataset, out / "datasets", fetch)
-            plan.data[name], cut = digest, self.validation
-            if arrays and (cut >= len(arrays[0]) or self.pool > min(arrays[0].shape[1:])):
-                raise InputError(f"{name}: `validation` or `pool` is too large for these images")
-            if cut:
-                arrays = [a[:-cut] for a in arrays[:2]] + [a[-cut:] for a in arrays[:2]]
-            for measure, labels in zip(("train_error", "test_error"), arrays[1::2], strict=False):
-                # Always naming the commonest class is the least that a classifier must do.
-                plan.allow(name, measure, 0.0, 1 - np.bincount(labels).max() / len(labels))
+            arrays = planned_images(plan, dataset, out, fetch, self.validation, self.pool)
             for rank in reversed(self.ranks):
                 options = replace(self.classifier, rank=rank)
                 work = partial(fit_image_classifier, arrays, self.pool, self.shifts, options)
-                identity = [digest, self.pool, self.shifts, cut, asdict(options)]
+                identity = [
+                    plan.data[dataset],
+                    self.pool,
+                    self.shifts,
+                    self.validation,
+                    asdict(options),
+                ]
                 plan.cells.append(
-                    Cell(f"{name}/{rank}", work, identity, self.seed, cost=400 + rank**2)
+                    Cell(f"{dataset}/{rank}", work, identity, self.seed, cost=400 + rank**2)
                 )
         return plan
 

@@ -1,6 +1,5 @@
 """Preparing images, and fitting a classifier to them."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -31,10 +30,14 @@ def fit_image_classifier(
     raw = np.concatenate([pooled(train, pool, *move) for move in moves])
     saved = model_file.dump(fit_classifier(raw, np.tile(labels, len(moves)), options, rng))
     model = model_file.load(saved, ChainClassifier)
+
+    def error(images: np.ndarray, wanted: np.ndarray) -> float:
+        return float(np.mean(model.classes[model.scores(images).argmax(axis=1)] != wanted))
+
     row = {
-        "train_error": float(np.mean(model.predict(raw[: len(train)]) != labels)),
-        "test_error": float(np.mean(model.predict(pooled(test, pool)) != test_labels)),
-        "n_params": sum(math.prod(core.shape) for core in model.cores),
+        "train_error": error(raw[: len(train)], labels),
+        "test_error": error(pooled(test, pool), test_labels),
+        "n_params": model.n_params,
         "status": model.training["status"],
         "bonds": model.bonds,
     }

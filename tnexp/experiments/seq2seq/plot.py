@@ -29,7 +29,7 @@ def figures(result: Result) -> dict[str, Figure]:
     axes.set_yticks(places, frame["task"] + " (rank " + frame["rank"].astype(str) + ")")
     axes.set(xlabel="Wrong cells in new inputs", ylim=(len(frame) - 0.5, -0.5))
     axes.set_xscale("symlog", linthresh=1e-4)
-    axes.set_xlim(0, 2)
+    axes.set(xlim=(0, 3), axisbelow=True)
     axes.xaxis.set_major_formatter(PercentFormatter(1, 2))
     legend(figure)
     return {"": figure}

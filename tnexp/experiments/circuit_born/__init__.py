@@ -1,0 +1,1 @@
+"""A small generative circuit, trained on bars and stripes without gradients."""

@@ -1,0 +1,1 @@
+"""All classifiers on images, beside a linear model and a kernel machine."""
