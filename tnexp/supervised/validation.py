@@ -8,7 +8,6 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from tnexp.errors import InputError
@@ -79,6 +78,7 @@ def _calibrated(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, flo
 
     One imagined row is split over all classes, or rows without an error would ask for no end of it.
     """
+    from scipy.optimize import minimize_scalar
 
     def losses(log_factor: float) -> np.ndarray:
         logs, doubt = log_softmax(math.exp(log_factor) * scores, axis=1), 1 / (len(labels) + 1)

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from itertools import combinations, pairwise
 
 import numpy as np
-from scipy.optimize import differential_evolution
 
 from tnexp.data.benchmarks import bars_and_stripes
 from tnexp.runner.cells import Outcome
@@ -47,6 +46,8 @@ def train(
     variant: str, layers: int, generations: int, _parents: Sequence[bytes], rng: np.random.Generator
 ) -> Outcome:
     """By differential evolution, which sees only each member's NLL."""
+    from scipy.optimize import differential_evolution
+
     circuit, history = gates(variant, layers), list[float]()
 
     def nll(angles: np.ndarray) -> np.ndarray:

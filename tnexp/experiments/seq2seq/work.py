@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import entropy
 
 from tnexp.api import model_file
 from tnexp.api.operator import LabelledOperator
@@ -60,6 +59,7 @@ def solve(
 
     `noise_entropy` is that of the flips as they fell in the test outputs.
     """
+    from scipy.stats import entropy
     from sklearn.ensemble import RandomForestClassifier
 
     train, test = (rng.integers(2, size=(count, cells)) for count in counts)
