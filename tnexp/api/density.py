@@ -15,15 +15,11 @@ from tnexp.api import answers, imputation, model_file, prediction
 from tnexp.api.fit import fit_table
 from tnexp.api.labelled import LabelledMixture
 from tnexp.api.seeds import seed_of
-from tnexp.data.cells import Fillings, RawTable, as_frame, put
+from tnexp.data.cells import Fillings, RawTable, as_frame, put, several
 from tnexp.data.conditions import Given
 from tnexp.data.table import TableOptions, make_table
 from tnexp.errors import InputError
 from tnexp.fitting.settings import FitOptions
-
-
-def _several(value: Any) -> Sequence[Any]:
-    return () if value is None else [value] if np.isscalar(value) else list(value)
 
 
 class DensityModel(DensityMixin, TransformerMixin, BaseEstimator):
@@ -82,9 +78,9 @@ class DensityModel(DensityMixin, TransformerMixin, BaseEstimator):
             self.effort, self.topology,
         )  # fmt: skip
         reading = TableOptions(
-            _several(self.columns), _several(self.drop), self.weight, self.counts,
-            _several(self.missing), bool(self.merge_case), self.bins, self.types or {},
-            _several(self.target),
+            several(self.columns), several(self.drop), self.weight, self.counts,
+            several(self.missing), bool(self.merge_case), self.bins, self.types or {},
+            several(self.target),
         )  # fmt: skip
         table = make_table(RawTable.of(as_frame(X)), reading, sample_weight)
         self.notes_ = table.summary()
@@ -143,7 +139,7 @@ class DensityModel(DensityMixin, TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         raw = None if table is None else RawTable.of(self._frame(table))
-        return answers.marginal(self.fitted_, _several(columns), given, raw)[0]
+        return answers.marginal(self.fitted_, several(columns), given, raw)[0]
 
     def probability(self, given: Given) -> float:
         """Of a row that meets the conditions."""

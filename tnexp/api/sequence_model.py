@@ -13,6 +13,7 @@ from tnexp.api import model_file
 from tnexp.api.seeds import seed_of
 from tnexp.api.sequences import LabelledChain
 from tnexp.data.alphabet import Alphabet, RawSequences
+from tnexp.data.cells import several
 from tnexp.fitting.settings import FitOptions
 
 
@@ -49,12 +50,11 @@ class SequenceModel(DensityMixin, BaseEstimator):
         self.unseen = unseen
 
     def fit(self, sequences: Any, y: None = None) -> Self:
-        seed, marks = seed_of(self.random_state), self.missing
+        seed = seed_of(self.random_state)
         options = FitOptions(
             self.model, self.rank, self.purification, seed=seed, effort=self.effort
         )
-        marks = () if marks is None else [marks] if np.isscalar(marks) else marks
-        alphabet = Alphabet.of(raw := RawSequences.of(sequences), marks)
+        alphabet = Alphabet.of(raw := RawSequences.of(sequences), several(self.missing))
         return self._adopt(LabelledChain.fit(raw, options, alphabet))
 
     def _adopt(self, fitted: LabelledChain) -> Self:

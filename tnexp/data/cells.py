@@ -211,3 +211,8 @@ def listed(names: Sequence[str], most: int = 5) -> str:
     return ", ".join(map(repr, names[:most])) + f" and {len(names) - most} more" * bool(
         names[most:]
     )
+
+
+def several(value: Any) -> Sequence[Any]:
+    """What a user gave as None, as one name or label, or as many."""
+    return () if value is None else [value] if np.isscalar(value) else list(value)

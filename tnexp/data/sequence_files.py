@@ -159,8 +159,7 @@ def _not_positions(table: RawTable, places: list[int], known: Alphabet | None) -
     }
     for counts in totals.values():
         del counts[""]
-    middle = sorted(places, key=lambda k: totals[k].total() < len(table) / 2)
-    middle = [k for k in middle if totals[k].total() >= len(table) / 2] or places
+    middle = [k for k in places if totals[k].total() >= len(table) / 2] or places
     alphabet, others = set(known.labels if known else totals[middle[len(middle) // 2]]), list[int]()
 
     def joins(k: int) -> bool:

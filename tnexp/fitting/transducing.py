@@ -27,11 +27,10 @@ _STRETCH, _STRETCHES = 10, 20
 
 
 class Trial(NamedTuple):
-    """`nll` is that of each validation output. `hidden` states come beside the window's."""
+    """`nll` is that of each validation output."""
 
     nll: float
     window: Window
-    hidden: int = 1
     operator: Operator | None = None
 
     def beats(self, other: "Trial") -> bool:
@@ -123,6 +122,6 @@ def _deepened(
         starts = [_with_hidden(start, hidden, turn, rng) for turn in range(2)]
         idle += 1
         for nll, operator in spread(partial(_trained, some, valid, best.nll), starts):
-            if (trial := Trial(nll, window, hidden, operator)).beats(best):
+            if (trial := Trial(nll, window, operator)).beats(best):
                 best, idle = trial, 0
     return best

@@ -58,7 +58,7 @@ class _Prior(NamedTuple):
 
     def joined(self, pairs: np.ndarray) -> np.ndarray:
         """(node, entry, 1 + class)."""
-        first, second = paired(self.vectors, pairs, np.eye(self.vectors.shape[1])[0])
+        first, second = paired(self.vectors, pairs)
         first[pairs[0] < 0, :, 1:] = second[pairs[1] < 0, :, 1:] = 0
         found = _outer(first, second[..., :1]) + _outer(first[..., :1], second)
         found[..., 0] /= 2
@@ -91,7 +91,7 @@ class Coarse(Network):
             prior.vectors[:, 0, 0] = 1
             prior.vectors[:, 1, 1:] = weights / (np.linalg.norm(weights) or 1)
         for pairs in pairings(shape)[:-1][:layers]:
-            first, second = paired(sites, pairs, np.eye(width := sites.shape[1])[0])
+            (first, second), width = paired(sites, pairs), sites.shape[1]
             known = (
                 prior.joined(pairs) if prior else np.zeros((len(first), width**2, 0), np.float32)
             )
@@ -130,7 +130,7 @@ class Coarse(Network):
 
 
 def _raised(sites: np.ndarray, pairs: np.ndarray, layer: np.ndarray) -> np.ndarray:
-    return _unit(layer @ _outer(*paired(sites, pairs, np.eye(sites.shape[1])[0])))
+    return _unit(layer @ _outer(*paired(sites, pairs)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -92,10 +92,10 @@ def pairings(shape: Shape) -> list[np.ndarray]:
     return layers
 
 
-def paired(sites: np.ndarray, pairs: np.ndarray, blank: np.ndarray) -> np.ndarray:
-    """From (site, entry, row) to (2, node, entry, row). A missing site is the vector `blank`."""
+def paired(sites: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """From (site, entry, row) to (2, node, entry, row). A missing site is (1, 0, ...)."""
     found = sites[pairs]
-    found[pairs < 0] = blank[:, None]
+    found[pairs < 0] = np.eye(sites.shape[1], 1)
     return found
 
 

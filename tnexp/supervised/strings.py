@@ -75,7 +75,8 @@ def _convolution(params: Arrays, x: np.ndarray) -> tuple[np.ndarray, Backward]:
     blocks = windows.reshape(shape[2], 2, shape[3], 2, rows, _KERNEL, _KERNEL).transpose(
         1, 3, 0, 2, 5, 6, 4
     )
-    patches[..., :-1, :].reshape(blocks.shape, copy=False)[...] = blocks
+    for line in range(_KERNEL):
+        patches[..., line * _KERNEL : (line + 1) * _KERNEL, :] = blocks[..., line, :, :]
     found = params[0] @ patches
     out = found.max(axis=(0, 1), initial=0)
 

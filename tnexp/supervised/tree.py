@@ -70,7 +70,7 @@ class Tree(Network):
         for pairs, inward, outward in zip(
             self._pairs, self.params[::2], self.params[1::2], strict=False
         ):
-            inputs = paired(sites, pairs, np.eye(sites.shape[1])[0])
+            inputs = paired(sites, pairs)
             factors = inward @ inputs
             out = outward @ (terms := factors[0] * factors[1])
             if rng and self.dropout and out.shape[1] >= 16:
