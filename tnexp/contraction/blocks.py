@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,9 +14,11 @@ from tnexp.contraction.schedule import schedule_of
 from tnexp.contraction.threads import spread
 from tnexp.data.rows import MISSING
 
-# Rows are contracted in blocks whose tape holds about this many numbers. Each block loads all the
-# cores, so for large ones it holds this many times their size, up to the limit.
-_TAPE, _PER_PARAMETER, _LONGEST_TAPE = 3 * 2**20, 40, 2**25
+# Rows are contracted in blocks whose tape holds about this many numbers, and so stays in the cache.
+# Each block loads all the cores, so for large ones it holds this many times their size.
+_TAPE, _PER_PARAMETER = 2**20, 5
+# A matrix step does so much with each number that shared nodes matter more than the cache.
+_LONGEST_TAPE = 2**24
 # The blocks' gradients are summed in this many fixed shares, whatever the number of cores.
 _SHARES = 8
 # From this many cells on there is an even number of blocks, so that cores can share them.
@@ -27,7 +29,14 @@ _NONE = np.empty(0)
 class _Memory(threading.local):
     """Each thread's room for the kernel. Fresh pages would cost as much as the work on them."""
 
-    numbers = _NONE
+    def __init__(self) -> None:
+        self.hold(0)
+
+    def hold(self, count: int) -> None:
+        """So many real numbers, from the start of a cache line."""
+        numbers = np.empty(count + 8)
+        numbers = numbers[-numbers.ctypes.data % 64 // 8 :][: count // 2 * 2]
+        self.by_parts = {1: numbers, 2: numbers.view(complex)}
 
 
 _memory = _Memory()
@@ -50,7 +59,7 @@ class Layout:
         self.parts, self.squared, self.columns, self.above = parts, squared, columns, above
         self.lengths = parts * (shapes := np.array(axes)).prod(axis=1)
         self.shapes = np.column_stack([shapes, offsets or self.lengths.cumsum() - self.lengths])
-        self.key = (self.shapes.tobytes(), parts, squared, columns, above)
+        self.key = np.concatenate([*self.shapes.T, columns, above, [parts, squared]]).tobytes()
 
     def unpack(self, params: np.ndarray) -> list[np.ndarray]:
         entries = params.view(np.complex128) if self.parts == 2 else params
@@ -67,16 +76,13 @@ class Layout:
 
     def block_rows(self, gaps: bool) -> int:
         """How many rows fill a block's tape."""
-        # A step keeps its input, and a product, one for each leaf, both its factors.
+        # Each site's step leaves a state, and so does a product for each leaf.
         ends = self.shapes[:-1][np.array(self.above[1:]) != np.arange(len(self.above) - 1), 0]
         bonds = np.concatenate([self.shapes[:, 3], ends, ends])
-        if self.rule(gaps) == PURIFIED:
-            terms = (self.shapes[:, 2] * (self.shapes[:, 1] if gaps else 1)).max()
-            per_row = (bonds**2).sum() + terms * bonds.max() ** 2
-        else:
-            per_row = bonds.sum()
         tape = np.clip(_PER_PARAMETER * self.lengths.sum(), _TAPE, _LONGEST_TAPE)
-        return min(2048, max(32, int(tape / (self.parts * per_row))))
+        if self.rule(gaps) == PURIFIED:
+            tape, bonds = _LONGEST_TAPE, bonds**2
+        return min(2048, max(32, int(tape / (self.parts * bonds.sum()))))
 
     @cached_property
     def normaliser(self) -> "Contraction":
@@ -118,6 +124,7 @@ class Contraction:
         ]
         count = min(_SHARES if shared else 1, len(blocks))
         self._shares = [blocks[k::count] for k in range(count)]
+        self._only = blocks[0] if len(blocks) == 1 else None
 
     def __call__(
         self, params: np.ndarray, weights: np.ndarray = _NONE, gradient: np.ndarray = _NONE
@@ -127,8 +134,8 @@ class Contraction:
         For a complex entry the pair holds the derivatives by its real and imaginary parts, which
         is twice the Wirtinger derivative by its conjugate.
         """
-        if len(self._shares) == 1 == len(self._shares[0]):
-            return self._contract(params, self._shares[0][0], weights, gradient)
+        if self._only:
+            return self._contract(params, self._only, weights, gradient)
         logs = np.empty(len(self.codes))
 
         def add_up(share: list[_Block]) -> np.ndarray:
@@ -143,13 +150,24 @@ class Contraction:
                 gradient += total
         return logs
 
+    def weighed(
+        self, params: np.ndarray, weigh: Callable[[np.ndarray], np.ndarray], gradient: np.ndarray
+    ) -> None:
+        """Add the gradient for weights that follow from the logs. One block goes out only once."""
+        if block := self._only:
+            weights = weigh(self._contract(params, block, _NONE, gradient))
+            self._contract(params, block, weights, gradient, again=True)
+        else:
+            self(params, weigh(self(params)), gradient)
+
     def _contract(
-        self, params: np.ndarray, block: _Block, weights: np.ndarray, gradient: np.ndarray
-    ) -> np.ndarray:
+        self, params: np.ndarray, block: _Block, weights: np.ndarray, gradient: np.ndarray,
+        again: bool = False,
+    ) -> np.ndarray:  # fmt: skip
         logs = np.empty(len(block.rows))
         while needed := contract(
-            params, self._shapes, self._parts, block.rule, *block.patterns, weights, logs, gradient,
-            _memory.numbers,
+            params, self._shapes, block.rule, *block.patterns, weights, logs, gradient,
+            _memory.by_parts[self._parts], again,
         ):  # fmt: skip
-            _memory.numbers = np.empty(needed + needed // 4)
+            _memory.hold(self._parts * (needed + needed // 4))
         return logs

@@ -19,9 +19,9 @@ from typing import NamedTuple
 import numpy as np
 
 # A step's fields. It carries a message across a SITE, UPWARD or not. Its input lies FIRST steps
-# back, and its result waits in a SLOT. On SIDE 1, the up walk, cores are conjugated.
+# back, and its result waits in a SLOT.
 # A product is the RUN-th in a row at its bond, and OPEN if another follows.
-SITE, UPWARD, FIRST, SECOND, SLOT, SIDE, RUN, OPEN = range(8)
+SITE, UPWARD, FIRST, SECOND, SLOT, RUN, OPEN = range(7)
 # In place of a site: the message of ones, or the elementwise product of FIRST and SECOND.
 START, PRODUCT = -1, -2
 
@@ -35,7 +35,7 @@ class Schedule(NamedTuple):
 
 def _walk(moves: Iterable[tuple[int, bool]], above: tuple[int, ...], side: int) -> np.ndarray:
     """The steps that cross each site of `moves`, upward or not. The sides share no slot."""
-    steps = [[START, 0, 0, 0, side, side, 0, False]]
+    steps = [[START, 0, 0, 0, side, 0, False]]
     waiting: dict[int, int] = {}  # for a bond, the step whose message has arrived there
 
     def add(site: int, upward: bool, first: int, second: int) -> int:
@@ -43,7 +43,7 @@ def _walk(moves: Iterable[tuple[int, bool]], above: tuple[int, ...], side: int) 
         slot = next(slot for slot in count(side, 2) if slot not in taken)
         run = steps[first][RUN] + 1 if site == PRODUCT else 0
         steps[first][OPEN] = run > 1
-        steps.append([site, upward, len(steps) - first, len(steps) - second, slot, side, run, 0])
+        steps.append([site, upward, len(steps) - first, len(steps) - second, slot, run, 0])
         return len(steps) - 1
 
     for site, upward in moves:

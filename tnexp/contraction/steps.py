@@ -1,205 +1,190 @@
 """One step across a core, for all nodes that share a site and a symbol, and its derivative.
 
-    vector step    v' = Aᵀ v                  `mps_*`, `hmm`, and `bm_*` on complete rows
-    matrix step    ρ' = Σ_t A_tᵀ ρ conj(A_t)    `lps_*`, and `bm_*` where a cell is summed out
+    vector step    v' = v A               `mps_*`, `hmm`, and `bm_*` on complete rows
+    matrix step    ρ' = Σ_t A_t† ρ A_t    `lps_*`, and `bm_*` where a cell is summed out
 
-The terms t are the purification index, and for a missing cell the symbol too.
-
-All arithmetic is real. A complex number is a `part` axis of size 2, and A acts through the pair
-(A, iA). A Hermitian ρ is kept as the real matrix R = Re ρ + Im ρ. Then (1 - i) ρ = R - i Rᵀ, and
-R' is the real part of the step applied to that, which saves a quarter of the products.
-
-    state      (entry, node); entry is (bond, part) for a vector, (bond, bond) for a matrix
-    operator   (power of i, target bond, term, part, source bond)
-    inputs     (source bond, part, second source bond or 1, node)
-
-Nodes come last so that every loop and product runs along them, whatever the rank.
+The terms t are the purification index, and for a missing cell the symbol too. A step upward takes
+each A transposed. The derivative by a state is again a state, which steps the other way.
 """
 
-import math
+from typing import NamedTuple
 
 import numpy as np
 
-from tnexp.contraction.blas import LEFT_T, PLAIN, RIGHT_T, matmul, view
-from tnexp.contraction.jit import helper, plain
+from tnexp.contraction.jit import helper, melted, plain
+from tnexp.contraction.pointers import Pointer, at
+from tnexp.contraction.products import ADD, CONJUGATE_ALL, CONJUGATE_X, SET, Axis, matmul
+
+# A matrix step takes so many nodes at a time that their ρ A have about this many entries.
+HALVES = 2048
 
 
-@helper
-def load_operator(core: np.ndarray, sign: float, operator: np.ndarray) -> None:
-    """Write (A, iA) for `core` (source, slice, target, part), conjugated if `sign` is -1.
+class Operator(NamedTuple):
+    """The matrices A as (source, term, target), with `pitch` terms from a source to the next."""
 
-    An operator with one term receives the sum of the slices.
+    entries: Pointer
+    source: int
+    terms: int
+    target: int
+    pitch: int
+
+
+class States(NamedTuple):
+    """`count` nodes of a step, whose `entries` are (node, bond) or (node, bond, bond)."""
+
+    entries: Pointer
+    nodes: Pointer
+    count: int  # type: ignore[assignment]
+
+
+class Room(NamedTuple):
+    """Spare memory: for an operator, its gradient, ρ A, and three lists of picks.
+
+    `counting` holds 0, 1, 2, ...
     """
-    parts, targets, terms, _, sources = operator.shape
-    for k in range(core.shape[1]):
-        term = min(k, terms - 1)
-        for b in range(targets):
-            if k > term:
-                for a in range(sources):
-                    operator[0, b, 0, 0, a] += core[a, k, b, 0]
-            elif parts == 1:
-                for a in range(sources):
-                    operator[0, b, k, 0, a] = core[a, k, b, 0]
+
+    operator: Pointer
+    gradient: Pointer
+    halves: Pointer
+    picks: tuple[Pointer, Pointer, Pointer]
+    counting: Pointer
+
+
+@melted
+def slices(memory: np.ndarray, shapes: np.ndarray, site: int, symbol: int) -> Operator:
+    """The part of a site's core that a symbol takes, where it lies."""
+    left, size, terms, right = shapes[site, 0], shapes[site, 1], shapes[site, 2], shapes[site, 3]
+    first, count = (symbol * terms, terms) if symbol < size else (0, size * terms)
+    start = shapes[site, 4] // (memory.itemsize // 8) + first * right
+    return Operator(at(memory, start), left, count, right, size * terms)
+
+
+@melted
+def _blank(core: Operator, upward: bool, matrix: bool, memory: Pointer) -> Operator:
+    source, target = (core.target, core.source) if upward else (core.source, core.target)
+    terms = core.terms if matrix else 1
+    return Operator(memory, source, terms, target, terms)
+
+
+@helper
+def _transfer(core: Operator, copy: Operator, upward: bool, back: bool) -> None:
+    """Fill `copy` from `core`, or add it `back`. A copy with one term stands for their sum."""
+    down, across = (1, core.pitch * core.target) if upward else (core.pitch * core.target, 1)
+    for k in range(core.terms):
+        term = min(k, copy.terms - 1)
+        for a in range(copy.source):
+            own = at(core.entries, k * core.target + a * down)
+            row = at(copy.entries, (a * copy.terms + term) * copy.target)
+            if back:
+                for b in range(copy.target):
+                    own[b * across] += row[b]
+            elif k > term:
+                for b in range(copy.target):
+                    row[b] += own[b * across]
             else:
-                for a in range(sources):
-                    real, imag = core[a, k, b, 0], sign * core[a, k, b, 1]
-                    operator[0, b, k, 0, a] = operator[1, b, k, 1, a] = real
-                    operator[0, b, k, 1, a], operator[1, b, k, 0, a] = imag, -imag
+                for b in range(copy.target):
+                    row[b] = own[b * across]
 
 
-@helper
-def add_to_core(operator: np.ndarray, sign: float, factor: float, core: np.ndarray) -> None:
-    """The transpose of `load_operator`: add `factor` times an operator's gradient to a core's."""
-    parts, targets, terms, _, sources = operator.shape
-    for k in range(core.shape[1]):
-        t = min(k, terms - 1)
-        for b in range(targets):
-            if parts == 1:
-                for a in range(sources):
-                    core[a, k, b, 0] += factor * operator[0, b, t, 0, a]
-            else:
-                for a in range(sources):
-                    core[a, k, b, 0] += operator[0, b, t, 0, a] + operator[1, b, t, 1, a]
-                    core[a, k, b, 1] += sign * (operator[0, b, t, 1, a] - operator[1, b, t, 0, a])
+@melted
+def _is_ready(core: Operator, upward: bool, matrix: bool) -> bool:
+    return not upward and (matrix or core.terms == 1)
 
 
-@helper
-def gather(state: np.ndarray, nodes: np.ndarray, matrix: bool, inputs: np.ndarray) -> None:
-    """Copy the states of `nodes` into `inputs`; R becomes R - i Rᵀ."""
-    bond, parts, second, count = inputs.shape
-    for a in range(bond):
-        for part in range(parts):
-            for b in range(second):
-                entry, sign = a * parts + part, 1.0
-                if matrix:
-                    entry, sign = (b * bond + a, -1.0) if part else (a * bond + b, 1.0)
-                for n in range(count):
-                    inputs[a, part, b, n] = sign * state[entry, nodes[n]]
+@melted
+def _operator(core: Operator, upward: bool, matrix: bool, room: Room) -> Operator:
+    """In the direction of travel. A vector step takes the sum of the terms."""
+    if _is_ready(core, upward, matrix):
+        return core
+    copy = _blank(core, upward, matrix, room.operator)
+    _transfer(core, copy, upward, np.bool_(False))
+    return copy
 
 
-@helper
-def scatter(values: np.ndarray, nodes: np.ndarray, state: np.ndarray) -> None:
-    """Add `values` (entry, n) to the states of `nodes`.
-
-    Four entries go side by side, since each sum waits for the last wherever a node repeats.
-    """
-    entries, count = values.shape
-    for first in range(0, entries - 3, 4):
-        for n in range(count):
-            node = nodes[n]
-            for k in range(4):
-                state[np.uint64(first + k), node] += values[np.uint64(first + k), n]
-    for entry in range(entries - entries % 4, entries):
-        for n in range(count):
-            state[entry, nodes[n]] += values[entry, n]
+@melted
+def _nested(outer: Axis, inner: int, stride: int, picks: Pointer) -> Axis:
+    """An axis of (outer, inner), where `outer.stride` is in units of the new `stride`."""
+    for k in range(inner):
+        for n in range(outer.count):
+            picks[n * inner + k] = outer.picks[n] * outer.stride + k
+    return Axis(picks, outer.count * inner, stride)
 
 
-@helper
-def _each_row(factor: np.ndarray, transpose: int, stack: np.ndarray, out: np.ndarray) -> None:
-    """out[a] = factor @ stack[a] for every a. For a single node that is one product."""
-    rows, inner, count = stack.shape
-    if count == 1:
-        flat, flat_out = view(stack, 0, (rows, inner)), view(out, 0, (rows, out.shape[1]))
-        matmul(flat, factor, flat_out, RIGHT_T if transpose == PLAIN else PLAIN, False)
-    else:
-        for a in range(rows):
-            matmul(factor, stack[a], out[a], transpose, False)
+@melted
+def _across(
+    a: Operator, old: States, new: States, matrix: bool, how: int, room: Room
+) -> tuple[Axis, Axis, Axis]:
+    """Take the step. A matrix step returns the axes of its second product, for its gradient."""
+    count, source, target, counting = old.count, a.source, a.target, room.counting
+    rows, new_rows = Axis(old.nodes, count, source), Axis(new.nodes, count, target)
+    columns, sources = Axis(counting, source, 1), Axis(counting, source, a.pitch * target)
+    if not matrix:
+        matmul(new.entries, new_rows, old.entries, rows, columns, a.entries, sources, target, how)
+        return rows, rows, rows
+    width, rows = a.terms * target, _nested(rows, source, source, room.picks[0])
+    halves = Axis(counting, rows.count, width)  # ρ A is (node, source; term, target)
+    matmul(room.halves, halves, old.entries, rows, columns, a.entries, sources, width, SET)
+    # Since ρ' is Hermitian, it is also (ρ A)† A.
+    new_rows = _nested(new_rows, target, target, room.picks[0])
+    turned = _nested(Axis(counting, count, source * width), target, plain(1), room.picks[1])
+    terms = _nested(Axis(counting, source, a.pitch), a.terms, target, room.picks[2])
+    columns, how = Axis(counting, terms.count, target), how + CONJUGATE_X
+    matmul(new.entries, new_rows, room.halves, turned, columns, a.entries, terms, target, how)
+    return new_rows, turned, terms
 
 
-@helper
+@melted
+def _at_once(core: Operator, matrix: bool, count: int) -> int:
+    return max(1, HALVES // (core.source * core.terms * core.target)) if matrix else count
+
+
+@melted
+def _some(states: States, first: int, most: int) -> States:
+    return States(states.entries, at(states.nodes, first), min(most, states.count - first))
+
+
+@melted
 def forward(
-    operator: np.ndarray,
-    inputs: np.ndarray,
-    matrix: bool,
-    scratch: np.ndarray,
-    nodes: np.ndarray,
-    state: np.ndarray,
+    core: Operator, upward: bool, matrix: bool, old: States, new: States, room: Room
 ) -> None:
-    """Take the step, and write the result to `nodes` (consecutive) of `state`."""
-    parts, target, terms, _, source = operator.shape
-    second, count = inputs.shape[2:]
-    rows, first = target * terms * parts, plain(nodes[0])
-    acting = view(operator, 0, (parts, rows, source))
-    flat = view(inputs, 0, (source, parts, second * count))
-    half = view(scratch[0], 0, (rows, second * count))  # Aᵀ ρ
-    for part in range(parts):
-        out = half if matrix else state[:, first : first + count]
-        matmul(acting[part], flat[:, part], out, PLAIN, part > 0)
-    if matrix:
-        inner = terms * parts * source
-        whole = view(scratch[1], 0, (target, target, count))  # Re Aᵀ ρ conj(A)
-        closing = view(operator, 0, (target, inner))
-        _each_row(closing, PLAIN, view(half, 0, (target, inner, count)), whole)
-        entries = view(whole, 0, (target * target, count))
-        for entry in range(target * target):
-            for n in range(count):
-                state[entry, np.uint64(first + n)] = entries[entry, n]
+    """Carry the `old` states across `core`, to the `new` ones."""
+    a, most = _operator(core, upward, matrix, room), _at_once(core, matrix, old.count)
+    for first in range(0, old.count, most):
+        _across(a, _some(old, first, most), _some(new, first, most), matrix, SET, room)
 
 
-@helper
+@melted
 def backward(
-    operator: np.ndarray,
-    inputs: np.ndarray,
-    matrix: bool,
-    scratch: np.ndarray,
-    nodes: np.ndarray,
-    adjoint: np.ndarray,
-) -> np.ndarray:
-    """Pull `adjoint`, the gradient at the step's result, back through the step.
+    core: Operator, gradient: Operator, upward: bool, matrix: bool, old: States, adjoint: States,
+    pulled: States, wanted: bool, room: Room,
+) -> None:  # fmt: skip
+    """Add to the core's `gradient`, and if `wanted` to `pulled`: the derivative by `old`.
 
-    Returns the gradient at the inputs, (entry, node), and overwrites `operator` with its own
-    gradient. For the matrix step that is the gradient through the first of the two factors.
+    `adjoint` is the derivative by the new ones. A matrix step adds the gradient through one of its
+    two factors, which is half.
     """
-    parts, target, terms, _, source = operator.shape
-    second, count = inputs.shape[2:]
-    rows, first = target * terms * parts, plain(nodes[0])
-    acting = view(operator, 0, (parts, rows, source))
-    flat = view(inputs, 0, (source, parts, second * count))
-    if matrix:
-        inner = terms * parts * source
-        gather(adjoint, nodes, matrix, view(scratch[1], 0, (target, parts, target, count)))
-        _each_row(
-            view(operator, 0, (parts * target, inner)),
-            LEFT_T,
-            view(scratch[1], 0, (target, parts * target, count)),
-            view(scratch[0], 0, (target, inner, count)),
-        )
-    half = view(scratch[0], 0, (rows, second * count))  # Γ Aᵀ
-    pulled = half if matrix else adjoint[:, first : first + count]
-    kept = 1 if matrix else parts  # of conj(A) Γ Aᵀ, only the real part is needed
-    result = view(scratch[1], 0, (source, kept, second * count))
-    for part in range(parts):
-        if part < kept:
-            matmul(acting[part], pulled, result[:, part], LEFT_T, False)
-        matmul(pulled, flat[:, part], acting[part], RIGHT_T, False)
-    return view(result, 0, (source * kept * second, count))
-
-
-@helper
-def partner(entry: int, entries: int, parts: int, matrix: bool) -> int:
-    """The entry of a state that holds the rest of this one's complex number."""
-    bond = int(math.sqrt(entries))
-    return entry if parts == 1 else entry % bond * bond + entry // bond if matrix else entry ^ 1
-
-
-@helper
-def multiply(
-    a: np.ndarray, b: np.ndarray, sign: float, parts: int, matrix: bool, out: np.ndarray
-) -> None:
-    """The elementwise product of two states, with `b` conjugated if `sign` is -1.
-
-    That conjugate product also pulls a gradient back to one factor.
-    """
-    entries, count = out.shape
-    for k in range(entries):
-        # b = s + i t at this entry, and i a is found at another.
-        other = partner(k, entries, parts, matrix)
-        for n in range(count):
-            if parts == 1:
-                out[k, n] = a[k, n] * b[k, n]
-            elif matrix:
-                s, t = (b[k, n] + b[other, n]) / 2, (b[k, n] - b[other, n]) / 2
-                out[k, n] = s * a[k, n] + sign * t * a[other, n]
-            else:
-                s, t = b[k & ~1, n], b[k | 1, n] if k % 2 else -b[k | 1, n]
-                out[k, n] = s * a[k, n] + sign * t * a[other, n]
+    turned, count, counting = matrix and not upward, old.count, room.counting
+    direct = _is_ready(core, turned, matrix)
+    slope = gradient if direct else _blank(core, turned, matrix, room.gradient)
+    for k in range(0 if direct else slope.source * slope.terms * slope.target):
+        slope.entries[k] = 0
+    if not matrix:  # the outer products of the states on its left and on its right
+        left, right = (adjoint, old) if upward else (old, adjoint)
+        matmul(
+            slope.entries, Axis(counting, slope.source, slope.pitch * slope.target),
+            left.entries, Axis(counting, slope.source, 1), Axis(left.nodes, count, slope.source),
+            right.entries, Axis(right.nodes, count, slope.target), slope.target,
+            ADD + CONJUGATE_ALL,
+        )  # fmt: skip
+    if matrix or wanted:
+        a, most = _operator(core, not upward, matrix, room), _at_once(core, matrix, count)
+        for first in range(0, count, most):
+            some = _some(adjoint, first, most), _some(pulled, first, most)
+            rows, halves, terms = _across(a, some[0], some[1], matrix, ADD, room)
+            if matrix:  # (Γ Aᵀ) conj(ρ), for the adjoint Γ
+                matmul(
+                    slope.entries, terms, room.halves, Axis(counting, terms.count, a.target),
+                    halves, old.entries, rows, a.target, ADD + CONJUGATE_X + CONJUGATE_ALL,
+                )  # fmt: skip
+    if not direct:
+        _transfer(gradient, slope, turned, np.bool_(True))

@@ -101,9 +101,9 @@ def _pool(process: int, threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, initializer=_start_thread)
 
 
-def spread(function: Callable[[T], R], items: Sequence[T], worthwhile: bool = True) -> list[R]:
+def spread(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """`function` of each item, in order, on all cores. Calls from within it use one."""
-    if len(items) < 2 or _alone.get() or not worthwhile:
+    if len(items) < 2 or _alone.get():
         return [function(item) for item in items]
     with serial_blas():
         return list(_pool(os.getpid(), _jobs.get() or usable_cores()).map(function, items))

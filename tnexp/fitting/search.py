@@ -5,6 +5,7 @@ there. Each of a model's parents is a starting point and also a candidate as it 
 is worse than a parent's.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -40,21 +41,22 @@ def explore(
         for _ in range(max(least, round(budget.starts * share))):
             yield moves.random_start(blank, objective, rng)
 
-    def screened(start: TensorNetwork) -> Fit:
-        return settle(optimiser, start, objective, budget.screen, budget.tolerance)
+    def screened(start: TensorNetwork, rival: float = math.inf) -> Fit:
+        return settle(optimiser, start, objective, budget.screen, budget.tolerance, rival)
 
-    fits = map(screened, starts or drawn())
-    best = next(fits)
-    while not objective.is_exact(best.loss) and (fit := next(fits, None)):
-        best = best_of(best, fit)
+    tried = starts or drawn()
+    best = screened(next(tried))
+    while not objective.is_exact(best.loss) and (start := next(tried, None)):
+        best = best_of(best, screened(start, best.loss))
 
     current = best
     for _ in range(kicks):
         if objective.is_exact(best.loss):
             break
         start, other = moves.kicked(current.network, rng), moves.resampled(objective, rng)
-        fit = screened(settle(optimiser, start, other, _RESAMPLED_STEPS, 0.0).network)
-        if fit.loss < best.loss + budget.slack * objective.unit(best.loss):
+        good = best.loss + budget.slack * objective.unit(best.loss)
+        fit = screened(settle(optimiser, start, other, _RESAMPLED_STEPS, 0.0).network, good)
+        if fit.loss < good:
             current, best = fit, best_of(best, fit)
     polished = settle(optimiser, best.network, objective, budget.polish, budget.tolerance / 100)
     return best_of(polished, best)

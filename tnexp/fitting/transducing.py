@@ -13,7 +13,7 @@ from tnexp.fitting.policy import FOLDS
 from tnexp.fitting.windows import Pairs, Window
 from tnexp.limits import require_memory
 from tnexp.models.operator import Operator, woven
-from tnexp.optimise.lbfgs import descend
+from tnexp.optimise.lbfgs import Past, descend
 from tnexp.optimise.objectives import NLL
 
 # The highest rank that is chosen unasked, and the most entries of a core for that.
@@ -77,7 +77,7 @@ def _trained(train: Pairs, valid: Pairs, rival: float, start: Operator) -> tuple
         value, gradient = objective(moved := at(logs), normalised=True)
         return value, (gradient * moved.params)[free]
 
-    course = descend(loss, np.log(network.params[free]), np.full(len(free), 10.0), 8)
+    course = descend(loss, np.log(network.params[free]), Past(8, np.full(len(free), 10.0)))
     while len(history) <= _STRETCHES and (steps := list(islice(course, _STRETCH))):
         nll = judge(moved := at(steps[-1][0]), normalised=True)[0]
         history.append((nll, start.with_params(moved.params)))

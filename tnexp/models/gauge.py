@@ -1,11 +1,15 @@
 """Normal forms of a network: other cores for the same distribution."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import get_lapack_funcs, svd
+
+from tnexp.contraction.jit import helper, jit
+from tnexp.contraction.pointers import view
 
 
 def right_canonical(cores: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -54,21 +58,58 @@ def _product(factors: Sequence[np.ndarray]) -> np.ndarray:
     return np.asarray(np.exp(logs - logs.max()))
 
 
-def stochastic(cores: Sequence[np.ndarray], above: Sequence[int] = ()) -> list[np.ndarray]:
-    """Non-negative cores rescaled to P(symbol, right | left); then Z = 1.
+@jit
+def stochastic(params: np.ndarray, shapes: np.ndarray, above: np.ndarray) -> np.ndarray:
+    """Non-negative cores, in a `Layout`, rescaled to P(symbol, right | left); then Z = 1.
 
-    The first is P(left, symbol, right). `above` has each site's parent; by default, they form a
-    chain. A state from which no row can be completed is never entered, and its own row stays zero.
+    The first is P(left, symbol, right). A state from which no row can be completed is never
+    entered, and its own row stays zero.
     """
-    above, result, sent = above or range(-1, len(cores) - 1), [], defaultdict[int, Any](list)
-    for site, core in reversed(list(enumerate(cores))):
-        weighted = core * _product(sent[site])
-        if not site:
-            weighted *= _product(sent[-1])[:, None, None, None]
-        totals = weighted.sum(axis=(1, 2, 3) if site else None, keepdims=True)
-        result.append(weighted / np.where(totals > 0, totals, 1))
-        sent[above[site]].append(totals.ravel())
-    return result[::-1]
+    result, widest = np.empty(len(params)), shapes[0, 0]
+    for shape in shapes:
+        widest = max(widest, shape[3])
+    # For each bond, and last the root's: the log of the total weight below each state.
+    logs = np.zeros((len(shapes) + 1, widest))
+    for site in range(len(shapes) - 1, -1, -1):
+        left, size, right, start = (
+            shapes[site, 0],
+            shapes[site, 1],
+            shapes[site, 3],
+            shapes[site, 4],
+        )
+        old, new = (
+            view(params, start, (left, size, right)),
+            view(result, start, (left, size, right)),
+        )
+        below, parent = _shares(logs[site, :right]), logs[above[site], :left]
+        for a in range(left):
+            total = 0.0
+            for x in range(size):
+                for b in range(right):
+                    total += old[a, x, b] * below[b]
+            for x in range(size):
+                for b in range(right):
+                    new[a, x, b] = old[a, x, b] * below[b] / (total or 1.0)
+            parent[a] += math.log(total)
+    first, root = view(result, 0, (shapes[0, 0], shapes[0, 1] * shapes[0, 3])), _shares(parent)
+    for a in range(len(first)):
+        for k in range(first.shape[1]):
+            first[a, k] *= root[a]
+    return result
+
+
+@helper
+def _shares(logs: np.ndarray) -> np.ndarray:
+    """Replace them by their softmax."""
+    top, total = -np.inf, 0.0
+    for log in logs:
+        top = max(top, log)
+    for k in range(len(logs)):
+        logs[k] = math.exp(logs[k] - top) if top > -np.inf else 0.0
+        total += logs[k]
+    for k in range(len(logs)):
+        logs[k] /= total or 1.0
+    return logs
 
 
 def balanced(

@@ -8,7 +8,6 @@ import numpy as np
 from tnexp.errors import InputError
 from tnexp.limits import require_memory
 from tnexp.models.families import FAMILIES
-from tnexp.models.gauge import stochastic
 from tnexp.models.network import TensorNetwork
 
 
@@ -59,7 +58,7 @@ def hmm_of_chain(chain: TensorNetwork) -> HiddenMarkov:
         16 * len(chain.cores) * states**2, f"an HMM of {states:,} states", "lower the rank"
     )
     moves, emissions, behind = [], [], np.zeros(1, int)
-    for site, core in enumerate(stochastic(chain.cores)):
+    for site, core in enumerate(chain.stochastic().cores):
         moving, emitting, ahead = _hidden_step(core[:, :, 0], own, site == len(chain.cores) - 1)
         moves.append(_rows(moving[behind]))
         emissions.append(_rows(emitting))

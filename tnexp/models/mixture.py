@@ -10,7 +10,6 @@ from scipy.special import softmax
 
 from tnexp.contraction.threads import spread
 from tnexp.errors import InputError
-from tnexp.models.gauge import stochastic
 from tnexp.models.network import TensorNetwork, log_sum
 from tnexp.models.topology import CHAIN, STAR
 
@@ -101,7 +100,7 @@ class Mixture:
         if not others:
             return first
         cores = []
-        for blocks in zip(*(stochastic(member.cores) for member in [first, *others]), strict=True):
+        for blocks in zip(*(member.stochastic().cores for member in [first, *others]), strict=True):
             lefts, _, _, rights = np.cumsum([(0,) * 4, *(block.shape for block in blocks)], 0).T
             cores.append(np.zeros((lefts[-1], blocks[0].shape[1], 1, rights[-1])))
             for k, block in enumerate(blocks):

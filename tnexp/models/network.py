@@ -17,7 +17,7 @@ every purification index (`lps_*`). Its probability is T / Z, where Z is the sum
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -35,6 +35,8 @@ from tnexp.models.topology import CHAIN, ROOT, Topology
 _PIECE = 2**19
 # Two roundings of a row's log value that lie further apart than this have lost too many digits.
 _AGREEMENT = 1e-9
+# A search makes many networks of the same few shapes.
+_layout = lru_cache(maxsize=16)(Layout)
 
 
 @dataclass(eq=False)
@@ -52,8 +54,8 @@ class TensorNetwork:
     ) -> Self:
         """Without a topology, the chain through the columns in their own order."""
         topology = topology or Topology.path(range(len(cores)))
-        axes, parts = [core.shape for core in cores], 2 if family.complex else 1
-        layout = Layout(axes, parts, family.squared, topology.columns, topology.above)
+        axes, parts = tuple(core.shape for core in cores), 2 if family.complex else 1
+        layout = _layout(axes, parts, family.squared, topology.columns, topology.above)
         entries = np.concatenate([core.ravel() for core in cores]).astype(family.dtype, copy=False)
         return cls(family, topology, layout, entries.view(float))
 
@@ -111,7 +113,9 @@ class TensorNetwork:
 
     def stochastic(self) -> "TensorNetwork":
         """A non-negative network as conditional distributions."""
-        return self.with_cores(stochastic(self.cores, self.topology.above))
+        return self.with_params(
+            stochastic(self.params, self.layout.shapes, np.array(self.topology.above))
+        )
 
     def normal_form(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """Signed cores of norm 1, and the weight of each state of their left bonds."""

@@ -8,7 +8,7 @@ from itertools import islice, pairwise
 import numpy as np
 
 from tnexp.data.rows import Rows
-from tnexp.optimise.lbfgs import descend
+from tnexp.optimise.lbfgs import Past, descend
 from tnexp.optimise.sweeps import Merged
 
 
@@ -68,7 +68,7 @@ class BornPairs:
 
         blocks = (pair / np.linalg.norm(pair)).reshape(shape[1], shape[0], shape[2]).swapaxes(0, 1)
         params = np.ascontiguousarray(blocks, double).view(float).ravel()
-        course = descend(objective, params, np.ones(len(params)), memory=8)
+        course = descend(objective, params, Past(8, np.ones(len(params))))
         params = deque(islice(course, self._steps + 1), maxlen=1)[0][0]
         blocks = params.view(double).reshape(shape).swapaxes(0, 1)
         return Merged(blocks.astype(pair.dtype, order="C").reshape(pair.shape))

@@ -10,8 +10,8 @@ from itertools import count
 
 import numpy as np
 
-from tnexp.contraction.blas import view
 from tnexp.contraction.jit import inlined, jit
+from tnexp.contraction.pointers import at, view
 from tnexp.models.network import TensorNetwork
 from tnexp.optimise.protocols import BUDGET, Fit, Objective, gains
 
@@ -56,7 +56,8 @@ def m_step(like: TensorNetwork, backoff: float = 0.0) -> Callable[[np.ndarray], 
     shapes = like.layout.shapes.copy()
     shapes[0, :2] = 1, shapes[0, 0] * shapes[0, 1]  # the first core also weights the root's states
     # A leaf's hidden state can copy its parent's, so its core is unconstrained.
-    inner = np.isin(np.arange(len(shapes)), like.topology.above) & (shapes[:, 1] > 1)
+    inner = shapes[:, 1] > 1
+    inner[list(like.topology.leaves)] = False
     pulls = np.where(inner, math.inf if like.family.factored else backoff, 0.0)
     return lambda counts: _normalise_all(counts, shapes, pulls)
 
@@ -68,34 +69,39 @@ def _normalise(counts: np.ndarray, pull: float, spare: np.ndarray) -> None:
     A state never visited becomes uniform.
     """
     left, size, right = counts.shape
-    table, moves = view(spare, 0, (size, right)), view(spare, size * right, (right,))
-    for k in range(size * right + right if pull else 0):
-        spare[k] = 0.0
-    rows = view(counts, 0, (left, size * right))
+    width, row = size * right, at(counts, 0)
+    table, own, lent = at(spare, 0), at(spare, width), at(spare, 2 * width)
+    for k in range(width if pull else 0):
+        table[k] = 0.0
     for a in range(left if pull else 0):
-        for k in range(size * right):
-            spare[k] += rows[a, k]
-    for b in range(right if pull else 0):
+        for k in range(width):
+            table[k] += row[a * width + k]
+    for b in range(right if pull else 0):  # it becomes P(symbol | right)
         total = 0.0
         for x in range(size):
-            total += table[x, b]
-        for x in range(size):
-            table[x, b] = table[x, b] / total if total > 0.0 else 1.0 / size
+            total += table[x * right + b]
+        for k in range(b, width, right):
+            table[k] = table[k] / total if total > 0.0 else 1.0 / size
     for a in range(left):
-        total = 0.0
-        for k in range(size * right):
-            total += rows[a, k]
-        for k in range(size * right):
-            rows[a, k] = rows[a, k] / total if total > 0.0 else 1.0 / (size * right)
-        for b in range(right if pull else 0):
-            moves[b] = 0.0
-        for x in range(size if pull else 0):
+        row, total = at(counts, a * width), 0.0
+        for k in range(width):
+            total += row[k]
+        for k in range(0 if total > 0.0 else width):
+            row[k] = _NEGLIGIBLE
+        scale = 1 / (total or _NEGLIGIBLE * width)
+        if not pull:
+            for k in range(width):
+                row[k] *= scale
+            continue
+        for x in range(size):
             for b in range(right):
-                moves[b] += counts[a, x, b]
-        for x in range(size if pull else 0):
+                lent[b] = row[x * right + b] + (lent[b] if x else 0.0)
+        for b in range(right):
+            own[b] = scale * lent[b] / (lent[b] + pull)
+            lent[b] *= scale - own[b]
+        for x in range(size):
             for b in range(right):
-                own = moves[b] * total / (moves[b] * total + pull)
-                counts[a, x, b] = own * counts[a, x, b] + (1 - own) * moves[b] * table[x, b]
+                row[x * right + b] = own[b] * row[x * right + b] + lent[b] * table[x * right + b]
 
 
 @jit
@@ -104,7 +110,7 @@ def _normalise_all(counts: np.ndarray, shapes: np.ndarray, pulls: np.ndarray) ->
     for k in range(len(counts)):
         counts[k] = counts[k] if counts[k] > _NEGLIGIBLE else 0.0
     for shape in shapes:
-        most = max(most, (shape[1] + 1) * shape[3])
+        most = max(most, 3 * shape[1] * shape[3])
     spare = np.empty(most)
     for site in range(len(shapes)):
         core = view(counts, shapes[site, 4], (shapes[site, 0], shapes[site, 1], shapes[site, 3]))

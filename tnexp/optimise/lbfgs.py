@@ -20,6 +20,8 @@ _GROWTH = 1.6
 _DAMPING = 0.01
 # Progress is judged over this many successful steps.
 _WINDOW = 10
+# With no past, a step is at most this share of the scaled gradient.
+_FIRST = 0.1
 
 
 def lbfgs(
@@ -28,8 +30,8 @@ def lbfgs(
     """An `Optimiser` that remembers `memory` steps, and first changes gauge after `stretch`."""
     for number in count():
         network, scaling = precondition(network)
-        at = network.with_params
-        course = descend(lambda x, at=at: objective(at(x)), network.params, scaling, memory)
+        at, past = network.with_params, Past(memory, scaling)
+        course = descend(lambda x, at=at: objective(at(x)), network.params, past)
         for step, (params, loss, status, gain) in enumerate(islice(course, int(stretch) + 1)):
             network = at(params)
             if step or not number or status != BUDGET:  # a change of gauge is not a step
@@ -50,33 +52,42 @@ def precondition(network: TensorNetwork) -> tuple[TensorNetwork, np.ndarray]:
     return network, np.repeat(inverse, np.repeat(network.layout.lengths // bonds, bonds))
 
 
+class Past:
+    """The last `memory` steps. With `scaling` as its first diagonal, they make an inverse Hessian.
+
+    history     a ring of steps s and changes y of the gradient. They only shape the direction, so
+                single precision is enough
+    curvatures  s·y and y·H₀y for each
+    """
+
+    def __init__(self, memory: int, scaling: np.ndarray) -> None:
+        self.history = np.empty((2, memory + 1, len(scaling)), np.float32)
+        self.curvatures, self.scaling, self.pairs = np.empty((2, memory + 1)), scaling, 0
+
+
 def descend(
-    function: Callable[..., tuple[float, np.ndarray]], x: np.ndarray, scaling: np.ndarray,
-    memory: int,
-) -> Iterator[tuple[np.ndarray, float, str, float]]:  # fmt: skip
-    """L-BFGS from `x`, with `scaling` as the diagonal of the first inverse Hessian.
+    function: Callable[..., tuple[float, np.ndarray]], x: np.ndarray, past: Past
+) -> Iterator[tuple[np.ndarray, float, str, float]]:
+    """L-BFGS from `x`. The `past` may come from a function much like this one, and is added to.
 
     Yields the fields of a `Fit` after each evaluation. The line search backtracks, so it also
     refuses a point where the loss is infinite.
     """
     loss, gradient = function(x)
-    # Single precision is enough for the history: it only shapes the direction.
-    history, curvatures = np.empty((2, memory + 1, len(x)), np.float32), np.empty((2, memory + 1))
     if not math.isfinite(loss):
         yield x, math.inf, STALLED, math.inf
         return
-    direction, gained = -scaling * gradient, gains(_WINDOW)
-    slope = float(direction @ gradient)
-    length, pairs, gain = min(0.1, 0.3 / math.sqrt(1e-300 - slope)), 0, gained(loss)
+    direction, gained = np.empty(len(x)), gains(_WINDOW)
+    arrays = past.scaling, past.history, past.curvatures, direction
+    slope, gain = _turn(x, x, gradient, gradient, past.pairs, *arrays)[1], gained(loss)
+    length = 1.0 if past.pairs else min(1.0, 0.3 / math.sqrt(1e-300 - _FIRST * slope))
     yield x, loss, BUDGET, gain
     while not -slope < 1e-20:
         trial = x + direction if length == 1.0 else x + length * direction
         new_loss, new_gradient = function(trial)
         # Beside an amplitude of 0 the slope is huge and promises far more than any step can give.
         if new_loss <= loss + 1e-4 * max(length * slope, -1.0):
-            pairs, slope = _turn(
-                x, trial, gradient, new_gradient, scaling, history, curvatures, pairs, direction
-            )
+            past.pairs, slope = _turn(x, trial, gradient, new_gradient, past.pairs, *arrays)
             x, loss, gradient, length, gain = trial, new_loss, new_gradient, 1.0, gained(new_loss)
         else:
             # The minimum of the parabola through both points, kept within bounds.
@@ -106,14 +117,12 @@ def _add(factor: float, a: np.ndarray, out: np.ndarray) -> None:
 
 @jit
 def _turn(
-    old_x: np.ndarray, x: np.ndarray, old_gradient: np.ndarray, gradient: np.ndarray,
-    scaling: np.ndarray, history: np.ndarray, curvatures: np.ndarray, pairs: int,
-    direction: np.ndarray,
+    old_x: np.ndarray, x: np.ndarray, old_gradient: np.ndarray, gradient: np.ndarray, pairs: int,
+    scaling: np.ndarray, history: np.ndarray, curvatures: np.ndarray, direction: np.ndarray,
 ) -> tuple[int, float]:  # fmt: skip
     """Remember the last step, and write the next direction by the two-loop recursion.
 
-    Returns the number of pairs so far and the slope along the direction. `history` is a ring of
-    steps s and gradient changes y; `curvatures` holds s·y and y·H₀y for each.
+    Returns the number of pairs so far and the slope along the direction.
     """
     ring = history.shape[1]
     s, y = history[0, pairs % ring], history[1, pairs % ring]
@@ -133,7 +142,7 @@ def _turn(
         slot = age % ring
         alphas[slot] = _dot(history[0, slot], q) / curvatures[0, slot]
         _add(-alphas[slot], history[1, slot], q)
-    gamma = curvatures[0, newest] / curvatures[1, newest] if pairs else 0.1
+    gamma = curvatures[0, newest] / curvatures[1, newest] if pairs else _FIRST
     for k in range(len(x)):
         q[k] *= gamma * scaling[k]
     for age in range(oldest, pairs):

@@ -10,8 +10,8 @@ from itertools import repeat
 
 import numpy as np
 
-from tnexp.contraction.jit import jit
-from tnexp.models.gauge import stochastic
+from tnexp.contraction.jit import inlined, jit
+from tnexp.contraction.lanes import LANES
 from tnexp.models.network import TensorNetwork
 from tnexp.optimise.objectives import KL
 from tnexp.optimise.protocols import BUDGET, Fit
@@ -22,26 +22,37 @@ _WINDOW = 10
 
 def nmf(pair: TensorNetwork, matrix: KL) -> Iterator[Fit]:
     """An `Optimiser` for a chain of two sites."""
-    first, second = stochastic(pair.cores)
-    left, right = first[0, :, 0].T.copy(), second[:, :, 0, 0].copy()
-    p = matrix.weights.reshape(matrix.rows.sizes)
-    transposed, loss = p.T.copy(), math.inf
+    first, second = pair.stochastic().cores
+    p, loss = matrix.weights.reshape(matrix.rows.sizes), math.inf
+    wide = [_padded(each) for each in (p, p.T, first[0, :, 0].T, second[:, :, 0, 0])]
+    left, right = wide[2][:, : p.shape[0]], wide[3][:, : p.shape[1]]
     yield Fit(pair)
     while True:
-        for _ in range(_WINDOW):
-            _newton(p, left, right)
-            _newton(transposed, right, left)
+        _alternate(*wide)
         product = left.T @ right
         with np.errstate(divide="ignore"):
             logs = np.log(product.ravel())
         previous, loss = loss, matrix.loss_of(logs, math.log(product.sum()))
-        cores = stochastic([left.T.copy()[None, :, None], right[:, :, None, None]])
-        params = np.concatenate(cores, axis=None)
+        params = np.concatenate([left.T, right], axis=None)
         fit = Fit(pair.with_params(params), loss, BUDGET, (previous - loss) / _WINDOW)
         yield from repeat(fit, _WINDOW)
 
 
+def _padded(matrix: np.ndarray) -> np.ndarray:
+    """With columns of zeros, so that each row fills whole vectors."""
+    out = np.zeros((len(matrix), matrix.shape[1] + -matrix.shape[1] % LANES))
+    out[:, : matrix.shape[1]] = matrix
+    return out
+
+
 @jit
+def _alternate(p: np.ndarray, transposed: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
+    for step in range(2 * _WINDOW):
+        matrix, fixed, free = (transposed, right, left) if step % 2 else (p, left, right)
+        _newton(matrix, fixed, free)
+
+
+@inlined
 def _newton(p: np.ndarray, fixed: np.ndarray, free: np.ndarray) -> None:
     """One projected Newton step on each entry of `free`, for p ≈ q = fixedᵀ free.
 
@@ -49,9 +60,11 @@ def _newton(p: np.ndarray, fixed: np.ndarray, free: np.ndarray) -> None:
     nine tenths of any entry of q that p needs, which keeps the KL finite.
     """
     rows, columns = p.shape
-    q = np.zeros((rows, columns))
-    for k in range(len(free)):
-        for i in range(rows):
+    q = np.empty((rows, columns))
+    for i in range(rows):
+        for j in range(columns):
+            q[i, j] = 0.0 if p[i, j] > 0.0 else np.inf  # which makes its share 0
+        for k in range(len(free)):
             for j in range(columns):
                 q[i, j] += fixed[k, i] * free[k, j]
     slope, curvature, reach = np.empty(columns), np.empty(columns), np.empty(columns)
@@ -59,11 +72,13 @@ def _newton(p: np.ndarray, fixed: np.ndarray, free: np.ndarray) -> None:
         for j in range(columns):
             slope[j] = curvature[j] = reach[j] = 0.0
         for i in range(rows):
+            weight = fixed[k, i]
             for j in range(columns):
-                share = fixed[k, i] / q[i, j] if p[i, j] > 0.0 else 0.0
-                slope[j] += fixed[k, i] - p[i, j] * share
-                curvature[j] += p[i, j] * share * share
-                reach[j] = max(reach[j], share)
+                share = weight / q[i, j]
+                pull = p[i, j] * share
+                slope[j] += weight - pull
+                curvature[j] += pull * share
+                reach[j] = share if share > reach[j] else reach[j]
         for j in range(columns):
             step = -free[k, j]
             if curvature[j] > 0.0:
@@ -71,5 +86,6 @@ def _newton(p: np.ndarray, fixed: np.ndarray, free: np.ndarray) -> None:
             slope[j] = step
             free[k, j] += step
         for i in range(rows):
+            weight = fixed[k, i]
             for j in range(columns):
-                q[i, j] += fixed[k, i] * slope[j]
+                q[i, j] += weight * slope[j]

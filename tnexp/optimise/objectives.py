@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from tnexp.contraction.blocks import Contraction, Layout
 from tnexp.contraction.jit import jit
 from tnexp.data.ragged import lengths_of
 from tnexp.data.rows import Rows
@@ -24,8 +23,11 @@ class NLL:
     floor = -math.inf
 
     def __init__(self, rows: Rows) -> None:
-        self.rows, self.weights = rows, rows.weights / rows.weights.sum()
-        self._prepared: dict[object, tuple[Contraction, Contraction]] = {}
+        self.rows, self._prepared = rows, dict[bytes, Any]()
+        self._weigh(rows.weights)
+
+    def _weigh(self, weights: np.ndarray) -> None:
+        self.weights = weights / weights.sum()
 
     @cached_property
     def marginals(self) -> list[np.ndarray]:
@@ -36,32 +38,32 @@ class NLL:
     def reweighted(self, factors: np.ndarray) -> Self:
         """The same rows with each weight multiplied by its factor. The patterns are shared."""
         other = copy.copy(self)
-        other.weights = self.weights * factors
-        other.weights /= other.weights.sum()
+        other._weigh(self.weights * factors)
         return other
 
-    def contractions(self, layout: Layout) -> tuple[Contraction, Contraction]:
-        """Of the rows, and of Z. Those of the latest layout are kept."""
-        if (prepared := self._prepared.get(layout.key)) is None:
+    def contraction(self, network: TensorNetwork) -> Any:
+        """Of the rows. That for the latest layout is kept."""
+        if (prepared := self._prepared.get(key := network.layout.key)) is None:
             self._prepared.clear()
-            prepared = Contraction(layout, self.rows.codes), layout.normaliser
-            self._prepared[layout.key] = prepared
+            prepared = self._prepared[key] = network.prepared(self.rows.codes)
         return prepared
+
+    def _log_norm(self, network: Any, gradient: np.ndarray | None = None) -> float:
+        """log Z. Its gradient may be added to `gradient`."""
+        norm, params = network.layout.normaliser, network.params
+        return (norm(params) if gradient is None else norm(params, _ONE, gradient))[0]
 
     def __call__(
         self, network: TensorNetwork, normalised: bool = False
     ) -> tuple[float, np.ndarray]:
-        (rows, norm), params = self.contractions(network.layout), network.params
-        gradient = np.zeros(len(params))
-        logs = rows(params, -self.weights, gradient)
-        log_norm = 0.0 if normalised else norm(params, _ONE, gradient)[0]
-        return self.loss_of(logs, log_norm), gradient
+        gradient = np.zeros(len(network.params))
+        logs = self.contraction(network)(network.params, -self.weights, gradient)
+        return self.loss_of(
+            logs, 0.0 if normalised else self._log_norm(network, gradient)
+        ), gradient
 
     def loss(self, network: TensorNetwork) -> float:
-        rows, norm = self.contractions(network.layout)
-        if not math.isfinite(log_norm := norm(network.params)[0]):
-            return math.inf
-        return self.loss_of(rows(network.params) - log_norm, 0.0)
+        return self.loss_of(self.contraction(network)(network.params), self._log_norm(network))
 
     def loss_of(self, logs: np.ndarray, log_norm: float) -> float:
         """The loss, given each row's log value and log Z."""
@@ -81,24 +83,12 @@ class SequenceNLL(NLL):
         super().__init__(rows)
         self.weights /= self.weights @ (lengths := lengths_of(rows))
         self._by_length = np.bincount(lengths, self.weights)
-        self._latest: tuple[object, Any] = None, None
 
-    def _contraction(self, network: TensorNetwork) -> Any:
-        if (latest := self._latest)[0] != network.layout.key:
-            self._latest = latest = network.layout.key, network.prepared(self.rows.codes)
-        return latest[1]
-
-    def __call__(self, network: Any, normalised: bool = False) -> tuple[float, np.ndarray]:
-        gradient = np.zeros(len(network.params))
-        logs = self._contraction(network)(network.params, -self.weights, gradient)
-        log_norm = 0.0 if normalised else network.mean_log_norm(self._by_length, gradient)
-        return self.loss_of(logs, log_norm), gradient
-
-    def loss(self, network: Any) -> float:
-        log_norm = self._by_length[seen := np.flatnonzero(self._by_length)] @ network.log_norms(
-            seen
-        )
-        return self.loss_of(self._contraction(network)(network.params), float(log_norm))
+    def _log_norm(self, network: Any, gradient: np.ndarray | None = None) -> float:
+        if gradient is not None:
+            return network.mean_log_norm(self._by_length, gradient)
+        seen = np.flatnonzero(self._by_length)
+        return float(self._by_length[seen] @ network.log_norms(seen))
 
 
 class KL(NLL):
@@ -111,8 +101,14 @@ class KL(NLL):
         super().__init__(Rows(codes, tensor.ravel(), tensor.shape))
         self.tensor = tensor / tensor.sum()
 
+    def _weigh(self, weights: np.ndarray) -> None:
+        super()._weigh(weights)
+        self.logs = np.log(self.weights, out=np.zeros(len(weights)), where=weights > 0)
+
     def loss_of(self, logs: np.ndarray, log_norm: float) -> float:
-        return _divergence(self.weights, logs, log_norm) if math.isfinite(log_norm) else math.inf
+        if not math.isfinite(log_norm):
+            return math.inf
+        return _divergence(self.weights, self.logs, logs, log_norm)
 
     def unit(self, loss: float) -> float:
         """A KL falls through many decades, so its changes count as shares of it."""
@@ -123,17 +119,13 @@ class KL(NLL):
 
 
 @jit
-def _divergence(p: np.ndarray, logs: np.ndarray, log_norm: float) -> float:
+def _divergence(p: np.ndarray, log_p: np.ndarray, logs: np.ndarray, log_norm: float) -> float:
     """KL(p ‖ q) as Σ q - p - p log(q/p): no term is negative, so it resolves far below 1e-15."""
     total = 0.0
     for k in range(len(p)):
-        q = math.exp(logs[k] - log_norm)
-        if p[k] == 0.0:
-            total += q
+        t = logs[k] - log_norm - log_p[k]
+        if p[k] > 0.0 and abs(t) < 1e-3:
+            total += p[k] * t * t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t / 120)))
         else:
-            t = q / p[k] - 1.0
-            if abs(t) < 1e-4:
-                total += p[k] * t * t * (1 / 2 - t * (1 / 3 - t / 4))
-            else:
-                total += p[k] * (t - (logs[k] - log_norm - math.log(p[k])))
+            total += math.exp(logs[k] - log_norm) - (p[k] * (1 + t) if p[k] > 0.0 else 0.0)
     return total

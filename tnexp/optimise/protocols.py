@@ -10,6 +10,8 @@ import numpy as np
 from tnexp.models.network import TensorNetwork
 
 CONVERGED, BUDGET, STALLED, EXACT = "converged", "step budget", "stalled", "exact"
+# Gains shrink, so the steps to come gain at most about this share of the latest, on average.
+_WANING = 0.5
 
 
 class Objective(Protocol):
@@ -43,14 +45,19 @@ Optimiser = Callable[[TensorNetwork, Objective], Iterator[Fit]]
 
 
 def settle(
-    optimiser: Optimiser, start: TensorNetwork, objective: Objective, steps: int, tolerance: float
-) -> Fit:
-    """Take at most `steps`, until each gains no more than `tolerance` in the objective's unit."""
+    optimiser: Optimiser, start: TensorNetwork, objective: Objective, steps: int, tolerance: float,
+    rival: float = math.inf,
+) -> Fit:  # fmt: skip
+    """Take at most `steps`, until each gains no more than `tolerance` in the objective's unit.
+
+    Stop too once the `rival` loss is out of reach.
+    """
     for step, fit in enumerate(optimiser(start, objective)):
         slow = fit.gain != math.inf and not fit.gain > tolerance * objective.unit(fit.loss)
         if slow or fit.loss < objective.floor:
             fit = fit._replace(status=CONVERGED)
-        if fit.status != BUDGET or step >= steps:
+        hopeless = fit.loss - _WANING * fit.gain * (steps - step) > rival
+        if fit.status != BUDGET or step >= steps or hopeless:
             break
     return fit._replace(status=EXACT) if objective.is_exact(fit.loss) else fit
 
