@@ -38,7 +38,7 @@ fig3:
     mps_pos: {starts: 2, kicks: 8, screen: 100, polish: 1000, retries: 4}
     bm_real: {starts: 1}
     bm_complex: {pursuits: 1}
-    lps_real: {starts: 2, kicks: 5, slack: 1, pursuits: 120}
+    lps_real: {starts: 2, kicks: 3, slack: 1, pursuits: 120}
     lps_complex: {pursuits: 600, near: 2e-3}
 
 fig4_deep:

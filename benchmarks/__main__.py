@@ -7,6 +7,8 @@ from pathlib import Path
 
 PARTS = (
     "against_jax",
+    "plain_fit",
+    "kernel",
     "against_hmmlearn",
     "held_out",
     "jobs",

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
 
-from benchmarks.tools import best_time, generated
+from benchmarks.tools import best_time, generated, random_rows
 from tnexp.contraction.threads import one_core
 from tnexp.data.cells import RawTable
 from tnexp.data.registry import TABLES, load_dataset
@@ -25,9 +25,11 @@ from tnexp.fitting.policy import optimiser_for
 from tnexp.fitting.spec import Spec
 from tnexp.models.hmm import hmm_of_chain
 from tnexp.models.network import TensorNetwork
+from tnexp.models.topology import CHAIN, TREE
 from tnexp.optimise.em import em
 from tnexp.optimise.objectives import NLL
 from tnexp.optimise.protocols import settle
+from tnexp.structure.trees import fixed_topology
 
 os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 
@@ -51,17 +53,17 @@ class Watched(NLL):
 
 
 def race(
-    chain: TensorNetwork, rows: Rows, objective: Any, params: np.ndarray, steps: int
+    chain: TensorNetwork, rows: Rows, rival: jax_baseline.Rival, steps: int
 ) -> dict[str, float]:
     """Both run `steps` evaluations. The goal is 0.02 nats above the worse of their final NLLs."""
     theirs, target = [], Watched(rows)
 
     def watched(x: np.ndarray) -> tuple[float, np.ndarray]:
-        loss, gradient = objective(x)
+        loss, gradient = rival.objective(x)
         theirs.append((time.perf_counter(), loss))
         return loss, gradient
 
-    their_start = time.perf_counter()
+    params, their_start = rival.params(chain), time.perf_counter()
     minimize(watched, params, jac=True, method="L-BFGS-B", options={"maxfun": steps})
     our_start = time.perf_counter()
     settle(optimiser_for(chain.family), chain, target, steps, 1e-7)
@@ -79,9 +81,9 @@ def race(
     }
 
 
-def measure(rows: Rows, model: Spec) -> dict[str, Any]:
+def measure(rows: Rows, model: Spec, shape: str) -> dict[str, Any]:
     target, rng = NLL(rows), np.random.default_rng(0)
-    chain = moves.random_start(model.blank(rows.sizes), target, rng)
+    chain = moves.random_start(model.blank(rows.sizes, fixed_topology(shape, rows)), target, rng)
     settle(optimiser_for(chain.family), chain, target, 2, 0)
     if model.name == "hmm":  # the steps are the same on both sides, so one ratio serves for both
         pomegranate.start()
@@ -90,39 +92,32 @@ def measure(rows: Rows, model: Spec) -> dict[str, Any]:
         next(their_steps)
         ours, theirs = best_time(steps.__next__, 0.02), best_time(their_steps.__next__)
         return {"rival": "pomegranate", "gradient_ms": 1e3 * ours, "gradient_ratio": theirs / ours}
-    theirs, objective, params = jax_baseline.fastest(chain, target)
-    ours = best_time(lambda: target(chain))
-    row = {"rival": "jax", "gradient_ms": 1e3 * ours, "gradient_ratio": theirs / ours}
-    steps_allowed = min(STEPS, int(SECONDS / theirs))
-    return row | (
-        race(chain, rows, objective, params, steps_allowed) if steps_allowed >= 40 else {}
-    )
+    rival, ours = jax_baseline.fastest(chain, target), best_time(lambda: target(chain))
+    row = {"gradient_ms": 1e3 * ours, "gradient_ratio": rival.seconds / ours}
+    steps_allowed = min(STEPS, int(SECONDS / rival.seconds))
+    raced = race(chain, rows, rival, steps_allowed) if steps_allowed >= 40 else {}
+    return {"rival": f"jax, {rival.way}", **row, **raced}
 
 
-def cases() -> Iterator[tuple[str, Rows, Spec]]:
+def cases() -> Iterator[tuple[str, Rows, Spec, str]]:
     tables = {name: load_dataset(name).rows.distinct() for name in TABLES}
     tables["generated 500x25"] = make_table(RawTable.of(generated(500, 25))).rows.distinct()
     for name, rows in tables.items():
         for model in (Spec.of(family, rank, 2) for family in NAMES for rank in (4, 12, 32)):
-            if (
-                model[:2] != ("hmm", 32) or name == "flare"
-            ):  # pomegranate takes long to set these up
-                yield name, rows, model
-    codes = np.random.default_rng(0).integers(2, size=(16_000, 100), dtype=np.int16)
+            # pomegranate takes long to set up the largest, and has no trees.
+            if model[:2] != ("hmm", 32) or name == "flare":
+                yield name, rows, model, CHAIN
+            if model.name != "hmm" and model.rank == 12:
+                yield name, rows, model, TREE
     for family in ("bm_real", "bm_complex"):
-        yield (
-            "random 16000x100",
-            Rows(codes, np.ones(len(codes)), (2,) * 100).distinct(),
-            Spec(family, 32),
-        )
+        yield "random 16000x100", random_rows(), Spec(family, 32), CHAIN
 
 
 def main() -> pd.DataFrame:
     results = []
     with one_core():
-        for name, rows, model in cases():
-            results.append(
-                {"table": name, "model": model.name, "rank": model.rank, **measure(rows, model)}
-            )
+        for name, rows, model, shape in cases():
+            labels = {"table": name, "model": model.name, "rank": model.rank, "topology": shape}
+            results.append(labels | measure(rows, model, shape))
             print(*results[-1].values(), file=sys.stderr)
     return pd.DataFrame(results)

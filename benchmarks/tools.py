@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from tnexp.data.rows import Rows
 from tnexp.data.writing import write_table
 
 
@@ -25,6 +26,12 @@ def generated(rows: int, columns: int, labels: int = 4, gaps: float = 0.0) -> pd
         shown = np.where(rng.random(rows) < gaps, labels, codes)
         cells[f"q{column}"] = pd.Categorical.from_codes(shown, [*"abcdefgh"[:labels], ""])
     return pd.DataFrame(cells)
+
+
+def random_rows() -> Rows:
+    """16,000 × 100 random bits, of which rows share little."""
+    codes = np.random.default_rng(0).integers(2, size=(16_000, 100), dtype=np.int16)
+    return Rows(codes, np.ones(len(codes)), (2,) * 100).distinct()
 
 
 def generated_file(

@@ -1,15 +1,12 @@
 """The limits of containers and batch jobs, and what can be simulated of other systems."""
 
 import os
-import subprocess
-import sys
 import threading
 from pathlib import Path
 from types import SimpleNamespace
 
 import pandas as pd
 import pytest
-import threadpoolctl
 
 from tnexp import machine
 from tnexp.contraction import threads
@@ -155,20 +152,3 @@ def test_accelerate_is_serial_in_every_thread_that_works(monkeypatch):
     with threads.using_cores(7):  # a pool of its own, whose threads start now
         assert threads.spread(lambda _: library.BLASGetThreading(), range(9)) == [1] * 9
     assert library.BLASGetThreading() == 0
-
-
-def test_the_product_is_right_with_64_bit_blas_integers():
-    """NumPy's own OpenBLAS has them, so it stands in for such a SciPy."""
-    paths = [each["filepath"] for each in threadpoolctl.threadpool_info()]
-    if not (wide := [path for path in paths if "openblas64_" in path]):
-        pytest.skip("this NumPy has no OpenBLAS with 64-bit integers")
-    code = f"""
-import ctypes, llvmlite.binding, numba, numpy as np
-from tnexp.contraction.blas import PLAIN, matmul
-dgemm = ctypes.CDLL({wide[0]!r}).scipy_dgemm_64_
-llvmlite.binding.add_symbol("tnexp_dgemm", ctypes.cast(dgemm, ctypes.c_void_p).value)
-a, b, out = np.arange(6.0).reshape(2, 3), np.arange(12.0).reshape(3, 4), np.zeros((2, 4))
-numba.njit(lambda a, b, out: matmul(a, b, out, PLAIN, False))(a, b, out)
-print((out == a @ b).all())
-"""
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "True\n"

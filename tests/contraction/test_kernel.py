@@ -111,6 +111,28 @@ def test_many_blocks_give_the_same_bits_on_any_number_of_cores(name):
     np.testing.assert_allclose(gradient, merged[1], rtol=1e-8, atol=1e-11)
 
 
+@pytest.mark.parametrize("name", ["mps_pos", "bm_complex", "lps_real", "lps_complex"])
+@pytest.mark.parametrize("topology", topologies(4)[::2])
+def test_a_rank_of_many_vectors_has_the_right_slope(name, topology):
+    chain = make_network(name, [3] * 4, 37, topology=topology)
+    objective = NLL(make_rows(random_codes([3] * 4, 60, gaps=0.1)))
+    step = 1e-6 * np.random.default_rng(0).normal(size=len(chain.params))
+    ahead, behind = (objective.loss(chain.with_params(chain.params + h)) for h in (step, -step))
+    assert objective(chain)[1] @ step == pytest.approx((ahead - behind) / 2, rel=1e-5)
+
+
+@pytest.mark.parametrize("count", [30, 5000], ids=["one block", "several"])
+@pytest.mark.parametrize("name", ["mps_pos", "bm_complex", "lps_real"])
+def test_weights_may_follow_from_the_logs(name, count):
+    chain = make_network(name, SIZES, 3)
+    rows = Contraction(chain.layout, random_codes(SIZES, count))
+    found, expected = np.zeros((2, len(chain.params)))
+    rows.weighed(chain.params, np.cos, found)
+    rows(chain.params, np.cos(rows(chain.params)), expected)
+    assert expected.any()
+    np.testing.assert_array_equal(found, expected)
+
+
 @pytest.mark.parametrize(("dataset", "nodes"), [("biofam", 860), ("spect", 1165)])
 def test_rows_share_prefixes_and_suffixes(dataset, nodes):
     rows = load_dataset(dataset).rows

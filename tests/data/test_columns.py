@@ -233,7 +233,7 @@ def test_a_column_that_is_not_used_may_hold_anything():
         ({"a": ["950", *(f"{k % 30 + 1}.500" for k in range(90))]}, {}, "thousands separator"),
         ({"a": ["x", "y"], "w": [1, -1]}, {"weight": "w"}, "row 1: a weight must be"),
         ({"a": ["x", "y"], "w": [1, None]}, {"weight": "w"}, "a weight must be"),
-        ({"a": ["x", "y"], "w": [0, 0]}, {"weight": "w"}, "weight or a count of 0"),
+        ({"a": ["x", "y"], "w": [0, 0]}, {"weight": "w"}, "weight or a count of zero"),
         ({"a": ["x", "y"], "n": [1, 0.5]}, {"counts": "n"}, "a count must be a whole number"),
         ({"a": ["x", "y"], "n": [1, 10**9]}, {"counts": "n"}, "use --weight"),
         ({"a": ["x"]}, {"drop": ["b"]}, "unknown column 'b'; choose from 'a'"),

@@ -119,6 +119,13 @@ def test_optimisers_say_why_they_stopped_and_leave_their_input_alone(name, optim
     assert all(map(np.array_equal, before, chain.cores))
 
 
+def test_a_fit_is_dropped_only_if_its_rival_is_out_of_reach():
+    target, chain = NLL(make_rows(markov_codes(200, 6))), make_network("mps_pos", [3] * 6, 4)
+    whole = settle(em, chain, target, 60, 0)
+    assert settle(em, chain, target, 60, 0, rival=whole.loss + 0.01).loss == whole.loss
+    assert settle(em, chain, target, 60, 0, rival=whole.loss - 1).loss > whole.loss
+
+
 @pytest.mark.parametrize("name", TABLE_NAMES)
 def test_five_restarts_start_from_five_points(name):
     target, rng = NLL(make_rows(markov_codes(40, 3))), np.random.default_rng(0)

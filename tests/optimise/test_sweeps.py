@@ -88,15 +88,16 @@ def test_recomputed_environments_give_the_same_bits(monkeypatch):
     np.testing.assert_array_equal(swept(), kept)
 
 
-def test_a_failed_svd_keeps_the_last_good_model(monkeypatch):
-    calls, codes = iter(range(99)), markov_codes(100, 6)
+@pytest.mark.parametrize(("name", "call"), [("qr", 12), ("truncated_svd", 2)])
+def test_a_failed_split_keeps_the_last_good_model(monkeypatch, name, call):
+    calls, codes, working = iter(range(99)), markov_codes(100, 6), getattr(sweeps, name)
 
-    def failing(*args):
-        if next(calls) == 12:
+    def failing(*args, **options):
+        if next(calls) == call:
             raise np.linalg.LinAlgError("SVD did not converge")
-        return truncated_svd(*args)
+        return working(*args, **options)
 
-    monkeypatch.setattr(sweeps, "truncated_svd", failing)
+    monkeypatch.setattr(sweeps, name, failing)
     target = NLL(make_rows(codes))
     fit = fit_by_sweeps(Spec("bm_real", 3), target, Sweeping(), RNG(0))
     assert fit.status == "stopped at bond 3: SVD did not converge"

@@ -115,7 +115,8 @@ class DensityModel(DensityMixin, TransformerMixin, BaseEstimator):
                 )
             return frame.set_axis(next(o for o in options if tuple(o) in fitting), axis=1)
         raise InputError(
-            f"the array has {frame.shape[1]} columns, and the model takes {len(names)}"
+            f"X has {frame.shape[1]} features, but DensityModel is expecting {len(inputs)} "
+            "features as input"
         )
 
     def score_samples(self, X: Any) -> np.ndarray:

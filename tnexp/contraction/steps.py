@@ -97,7 +97,7 @@ def _operator(core: Operator, upward: bool, matrix: bool, room: Room) -> Operato
     if _is_ready(core, upward, matrix):
         return core
     copy = _blank(core, upward, matrix, room.operator)
-    _transfer(core, copy, upward, np.bool_(False))
+    _transfer(core, copy, upward, plain(0) > 0)
     return copy
 
 
@@ -187,4 +187,4 @@ def backward(
                     halves, old.entries, rows, a.target, ADD + CONJUGATE_X + CONJUGATE_ALL,
                 )  # fmt: skip
     if not direct:
-        _transfer(gradient, slope, turned, np.bool_(True))
+        _transfer(gradient, slope, turned, plain(1) > 0)

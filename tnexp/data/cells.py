@@ -201,9 +201,20 @@ def as_frame(table: Any) -> pd.DataFrame:
     """A DataFrame as it is; an array or a list of rows with columns named 0, 1, ..."""
     if isinstance(table, pd.DataFrame):
         return table
-    array = table if isinstance(table, np.ndarray) else np.array(table, object)
+    if hasattr(table, "toarray"):
+        raise InputError("sparse data is not supported; make it dense with .toarray()")
+    array = np.asarray(table, None if hasattr(table, "__array__") else object)
     if array.ndim != 2:
-        raise InputError(f"a table needs rows and columns, but this has {array.ndim} dimensions")
+        raise InputError(
+            f"a table needs rows and columns, but this has {array.ndim} dimensions. "
+            "Reshape your data"
+        )
+    if array.dtype.kind == "c":
+        raise InputError("Complex data not supported; give the two parts a column each")
+    if not array.shape[1]:
+        raise InputError(f"0 feature(s) (shape={array.shape}) while a minimum of 1 is required.")
+    if array is not table and pd.api.types.infer_dtype(array.ravel(), skipna=False) == "floating":
+        array = array.astype(float, copy=False)
     return pd.DataFrame(array, copy=False)
 
 

@@ -88,7 +88,7 @@ def make_table(
     rows = Rows(codebook.encode(table, True), weights, codebook.sizes, each, ordered)
     targets = tuple(sorted({codebook.position(name) for name in options.targets}))
     if len(targets) == len(columns):
-        raise InputError("every column is a target, so none is left to predict them from")
+        raise InputError(f"every column is a target, so of {len(columns)} feature(s) none is left")
     wide = {k: column.bins.wide for k, column in enumerate(columns) if column.bins}
     return Table(replace(rows, targets=targets, wide=wide), codebook, notes)
 
@@ -144,6 +144,6 @@ def read_weights(
     for relative in weights_in(table, weight), extra:  # only their ratios matter
         weights *= relative / (relative.max(initial=0) or 1)
     if len(table) and not weights.any():
-        raise InputError("every row has a weight or a count of 0")
+        raise InputError("every row has a weight or a count of zero")
     counts[weights == 0] = 0
     return counts, weights * (counts.sum() / (weights.sum() or 1))

@@ -92,7 +92,7 @@ class Experiment(Settings):
         """Compile what the cells need, so that the workers find it in the cache."""
         rng, tiny = np.random.default_rng(0), Budget(1, 1, 0, 2, 2)
         rows = Rows(np.eye(2, dtype=np.int16), np.ones(2), (2, 2))
-        for spec in Spec("mps_pos", 1), Spec("bm_real", 1):
+        for spec in Spec("mps_pos", 1), Spec("bm_complex", 1):
             compress(spec, KL(np.ones((2, 2))), [], tiny, rng)
             search(spec, NLL(rows), [], tiny, rng)
         if "bayesnet" in (getattr(self, "models", None) or ()):

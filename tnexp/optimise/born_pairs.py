@@ -30,18 +30,19 @@ class BornPairs:
     def advance(self, environment: np.ndarray, core: np.ndarray, site: int) -> np.ndarray:
         out = np.empty((len(environment), core.shape[2]), core.dtype)
         for symbol in range(core.shape[1]):
-            rows = self._columns[site] == symbol
-            out[rows] = environment[rows] @ np.ascontiguousarray(core[:, symbol])
+            rows = np.flatnonzero(self._columns[site] == symbol)
+            out[rows] = environment.take(rows, axis=0) @ np.ascontiguousarray(core[:, symbol])
         # A row's scale shifts its log-probability by a constant, which the gradient ignores.
         parts = out.view(out.real.dtype)
-        lengths = np.sqrt(np.einsum("nb,nb->n", parts, parts))
-        return out / np.where(lengths > 0, lengths, 1)[:, None]
+        lengths = np.sqrt(np.vecdot(parts, parts))
+        parts *= 1 / np.where(lengths > 1e-30, lengths, 1)[:, None]
+        return out
 
     def improve(self, pair: np.ndarray, left: np.ndarray, right: np.ndarray, site: int) -> Merged:
         first, second = self._sizes[site : site + 2]
         symbols = self._columns[site] * second + self._columns[site + 1]
         order = np.argsort(symbols, kind="stable")
-        left, right, weights = left[order], right[order], self._weights[order]
+        left, right, weights = (each.take(order, axis=0) for each in (left, right, self._weights))
         if self.noise:
             # No weight may vanish, or the split would cut its row off for good.
             shapes = weights / weights.min() / self.noise
@@ -49,22 +50,22 @@ class BornPairs:
         weights = (weights / weights.sum()).astype(pair.real.dtype)
         ends = np.searchsorted(symbols[order], np.arange(first * second + 1)).tolist()
         groups = [(k, slice(a, b)) for k, (a, b) in enumerate(pairwise(ends)) if a < b]
-        shape = (first * second, left.shape[1], right.shape[1])
+        shape, conjugates = (first * second, left.shape[1], right.shape[1]), right.conj()
         half, double = np.empty(right.shape, pair.dtype), np.promote_types(pair.dtype, float)
 
         def objective(params: np.ndarray) -> tuple[float, np.ndarray]:
             """A row that truncation has made impossible has no gradient, and is left out here."""
-            length = math.sqrt(params @ params)
-            matrices = (params / length).view(double).reshape(shape).astype(pair.dtype, copy=False)
+            matrices, norm = params.view(double).reshape(shape).astype(pair.dtype), params @ params
             for k, rows in groups:
                 np.matmul(left[rows], matrices[k], out=half[rows])
-            amplitudes = np.einsum("nb,nb->n", half, right)
+            amplitudes = np.vecdot(conjugates, half)
             amplitudes[np.abs(amplitudes) < 1e-30] = 1
-            pulls, gradient = (weights / amplitudes)[:, None] * right, matrices
+            np.multiply((2 * weights / amplitudes).conj()[:, None], conjugates, out=half)
+            matrices *= float(2 / norm)
             for k, rows in groups:
-                gradient[k] -= (left[rows].T @ pulls[rows]).conj()
-            nll = -2 * float(weights @ np.log(np.abs(amplitudes), dtype=float))
-            return nll, np.multiply(gradient, 2 / length, dtype=double).view(float).ravel()
+                matrices[k] -= left[rows].conj().T @ half[rows]
+            nll = math.log(norm) - 2 * float(weights @ np.log(np.abs(amplitudes), dtype=float))
+            return nll, matrices.astype(double, copy=False).view(float).ravel()
 
         blocks = (pair / np.linalg.norm(pair)).reshape(shape[1], shape[0], shape[2]).swapaxes(0, 1)
         params = np.ascontiguousarray(blocks, double).view(float).ravel()
