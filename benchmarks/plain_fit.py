@@ -1,11 +1,12 @@
 """A whole `fit --plain` of a small table, beside the best of five starts in JAX.
 
-Each start runs SciPy's L-BFGS until it stops by itself, or for 1,000 evaluations. Both sides get one
-core, and compilation is not timed.
+Each start runs SciPy's L-BFGS until it stops by itself, or for 1,000 evaluations. Both sides get
+one core, and compilation is not timed.
 """
 
 import sys
 import time
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -23,22 +24,26 @@ from tnexp.fitting.spec import Spec
 from tnexp.optimise.objectives import NLL
 
 NAMES, RANK = ("mps_pos", "bm_real", "bm_complex", "lps_real", "lps_complex"), 8
+EFFORTS = (1.0, 0.1)
 
 
-def measure(frame: pd.DataFrame, spec: Spec) -> dict[str, float]:
+def measure(frame: pd.DataFrame, spec: Spec) -> Iterator[dict[str, float]]:
     target, rng = NLL(make_table(RawTable.of(frame)).rows.distinct()), np.random.default_rng(0)
     starts = [moves.random_start(spec.blank(target.rows.sizes), target, rng) for _ in range(5)]
     rival = jax_baseline.fastest(starts[0], target)
     DensityModel(spec.name, 2, plain=True, effort=0.01).fit(frame)
     began = time.perf_counter()
-    ours = -DensityModel(spec.name, spec.rank, plain=True).fit(frame).score(frame)
-    between = time.perf_counter()
     theirs = min(
         minimize(rival.objective, x, jac=True, method="L-BFGS-B", options={"maxfun": 1000}).fun
         for x in map(rival.params, starts)
     )
-    seconds, ratio = between - began, (time.perf_counter() - between) / (between - began)
-    return {"nll": ours, "rival_nll": theirs, "seconds": seconds, "ratio": ratio}
+    their_seconds = time.perf_counter() - began
+    for effort in EFFORTS:
+        began = time.perf_counter()
+        model = DensityModel(spec.name, spec.rank, plain=True, effort=effort).fit(frame)
+        seconds = time.perf_counter() - began
+        found = {"effort": effort, "nll": -model.score(frame), "rival_nll": theirs}
+        yield found | {"seconds": seconds, "ratio": their_seconds / seconds}
 
 
 def main() -> pd.DataFrame:
@@ -47,7 +52,7 @@ def main() -> pd.DataFrame:
     with one_core():
         for table, frame in {"zoo 101x17": zoo, "generated 150x10": generated(150, 10)}.items():
             for name in NAMES:
-                found = measure(frame, Spec.of(name, RANK, 2))
-                results.append({"table": table, "model": name, **found})
-                print(*results[-1].values(), file=sys.stderr)
+                for found in measure(frame, Spec.of(name, RANK, 2)):
+                    results.append({"table": table, "model": name, **found})
+                    print(*results[-1].values(), file=sys.stderr)
     return pd.DataFrame(results)

@@ -13,38 +13,16 @@ from tnexp.errors import InputError
 PACKAGE = Path(__file__).parent
 
 # Endings that tell other programs what a file holds.
-_TELLING = [
-    ".csv",
-    ".tsv",
-    ".tab",
-    ".parquet",
-    ".pq",
-    ".xlsx",
-    ".xlsm",
-    ".xls",
-    ".ods",
-    ".sav",
-    ".zsav",
-    ".dta",
-    ".gz",
-    ".bz2",
-    ".xz",
-    ".zip",
-    ".json",
-    ".yaml",
-    ".png",
-    ".pdf",
-    ".svg",
-    ".npy",
-    ".npz",
-    ".qasm",
-    ".txt",
-]
+_TELLING = {
+    ".csv", ".tsv", ".tab", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".ods", ".sav", ".zsav",
+    ".dta", ".gz", ".bz2", ".xz", ".zip", ".json", ".yaml", ".png", ".pdf", ".svg", ".npy", ".npz",
+    ".qasm", ".txt",
+}  # fmt: skip
 
 
 def require_ending(path: Path, *fitting: str) -> None:
     """Refuse an ending that stands for another format than the one to be written."""
-    if path.suffix.lower() in set(_TELLING) - set(fitting):
+    if path.suffix.lower() in _TELLING - set(fitting):
         raise InputError(
             f"{path}: this is not a {path.suffix} file; let its name end in {fitting[0]}"
         )

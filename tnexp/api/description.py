@@ -21,9 +21,8 @@ def title(mixture: Mixture) -> str:
     size = f", purification {first.purification}" * first.family.purified
     if len(members) == 1:
         shape = first.topology.shape
-        return f"{first.family.name}, rank {first.rank}{size}" + f", on a {shape}" * (
-            shape != CHAIN
-        )
+        place = "" if shape == CHAIN else f", on a {shape}"
+        return f"{first.family.name}, rank {first.rank}{size}{place}"
     if mixture.is_chain:
         ranks = " or ".join(map(str, sorted({member.rank for member in members})))
         parts = f"the average of {len(members)} fits of rank {ranks}"

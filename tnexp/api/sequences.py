@@ -73,8 +73,7 @@ class LabelledChain:
         return [distances.tolist(), decay.in_data(data, self._groups, distances).tolist()]
 
     def encode(self, raw: RawSequences, unseen: str) -> Sequences:
-        data = self.alphabet.encode(raw, lenient(unseen))
-        return replace(data, codes=np.maximum(data.codes, MISSING))
+        return _without_unseen(self.alphabet.encode(raw, lenient(unseen)))
 
     def log_prob(self, raw: RawSequences, unseen: str) -> np.ndarray:
         return sequences.log_prob(self.chain, self.encode(raw, unseen))
@@ -90,11 +89,11 @@ class LabelledChain:
 
     def fillings(self, raw: RawSequences, unseen: str) -> tuple[np.ndarray, np.ndarray]:
         """The gaps' places, and their likeliest codes. A symbol never seen stays as it is."""
-        data, best = self.encode(raw, unseen), np.empty(len(raw.codes), np.int16)
+        data, best = self.alphabet.encode(raw, lenient(unseen)), np.empty(len(raw.codes), np.int16)
+        gaps, data = np.flatnonzero(data.codes == MISSING), _without_unseen(data)
         for places, chances in sequences.posteriors(self.chain, data):
             _require_possible(raw, data.owners(places[~chances.any(axis=1)]))
             best[places] = chances.argmax(axis=1)
-        gaps = np.flatnonzero(self.alphabet.encode(raw, True).codes == MISSING)
         return gaps, best[gaps]
 
     def states(self, raw: RawSequences, unseen: str) -> np.ndarray:
@@ -162,6 +161,10 @@ class LabelledChain:
         ):
             raise ValueError("its record of the training is inconsistent")
         return cls(SharedChain.of(family, chain.cores), alphabet, facts)
+
+
+def _without_unseen(data: Sequences) -> Sequences:
+    return replace(data, codes=np.maximum(data.codes, MISSING))
 
 
 def _distance(length: float) -> str:

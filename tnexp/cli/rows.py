@@ -57,15 +57,13 @@ def score(
 
     Columns are matched by name, and empty cells are summed out.
     """
-    from tnexp.api import model_file
+    from tnexp.api import labelled, model_file
     from tnexp.cli import sequences
     from tnexp.data.writing import is_text
 
     options.check_output(per_row, model, table)
     is_text(per_row)
-    fitted = model_file.load(
-        model, model_file.LabelledMixture | model_file.LabelledBayesNet | model_file.LabelledChain
-    )
+    fitted = model_file.load(model, labelled.Labelled | model_file.LabelledChain)
     if isinstance(fitted, sequences.LabelledChain):
         found = sequences.score(fitted, table, reading, unseen, per_row)
         words = "sequence and {nll_per_symbol:.6f} per symbol, on {rows:,} sequences"

@@ -17,6 +17,7 @@ from tnexp.data.sequence_files import read_sequences, split, write_sequences
 from tnexp.data.writing import is_text, write_table
 from tnexp.errors import InputError
 from tnexp.fitting.settings import FitOptions
+from tnexp.models.sequences import log_prob
 
 _FOR_TABLES = ("topology", "targets", "plain", "types", "weight", "counts", "bins")
 
@@ -66,14 +67,15 @@ def _named(raw: RawSequences, repeats: np.ndarray | int = 1) -> pd.DataFrame:
 def score(
     fitted: LabelledChain, path: Path, reading: dict[str, Any], unseen: str, per_row: Path | None
 ) -> dict[str, Any]:
-    logs = fitted.log_prob(raw := _read(path, reading, fitted.alphabet), unseen)
+    data = fitted.encode(raw := _read(path, reading, fitted.alphabet), unseen)
+    logs = log_prob(fitted.chain, data)
     if len(impossible := np.flatnonzero(logs == -np.inf)):
         say(f"{len(impossible):,} have probability 0, the first in {raw.name_of(impossible[0])}")
     if per_row:
         frame = answers.beside(_named(raw), {"length": raw.lengths})
         frame.insert(1, answers.free_name("log_probability", frame), logs)
         write_table(frame, per_row)
-    symbols = int((fitted.encode(raw, unseen).codes >= 0).sum())
+    symbols = int((data.codes >= 0).sum())
     found = {"nll": 0.0 - logs.mean(), "rows": len(logs), "symbols": symbols}
     return found | {"nll_per_symbol": 0.0 - logs.sum() / max(1, symbols)}
 
@@ -119,15 +121,12 @@ def _prefix(fitted: LabelledChain, values: tuple[str, ...]) -> RawSequences:
     alphabet, symbols = fitted.alphabet, list[str]()
     for value in values:
         value = value.upper() if alphabet.form == FASTA else value
-        commas = "," in value and "," not in alphabet.labels
-        letters = max(map(len, alphabet.labels)) == 1 and " " not in value
-        separator = (
-            ","
-            if commas
-            else alphabet.separator
-            if alphabet.separator is not None
-            else " " * (not letters)
-        )
+        if "," in value and "," not in alphabet.labels:
+            separator = ","
+        elif alphabet.separator is not None:
+            separator = alphabet.separator
+        else:
+            separator = "" if max(map(len, alphabet.labels)) == 1 and " " not in value else " "
         symbols += [value] if value in alphabet.labels else split(value, separator)
     return RawSequences.of([symbols])
 

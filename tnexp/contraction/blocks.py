@@ -59,6 +59,7 @@ class Layout:
         self.parts, self.squared, self.columns, self.above = parts, squared, columns, above
         self.lengths = parts * (shapes := np.array(axes)).prod(axis=1)
         self.shapes = np.column_stack([shapes, offsets or self.lengths.cumsum() - self.lengths])
+        self._purified = shapes[:, 2].max() > 1
         self.key = np.concatenate([*self.shapes.T, columns, above, [parts, squared]]).tobytes()
 
     def unpack(self, params: np.ndarray) -> list[np.ndarray]:
@@ -72,17 +73,20 @@ class Layout:
         """A Born machine sums squares, not amplitudes, so rows with gaps take the matrix step."""
         if not self.squared:
             return LINEAR
-        return PURIFIED if gaps or self.shapes[:, 2].max() > 1 else SQUARED
+        return PURIFIED if gaps or self._purified else SQUARED
 
-    def block_rows(self, gaps: bool) -> int:
-        """How many rows fill a block's tape."""
+    @cached_property
+    def block_rows(self) -> dict[bool, int]:
+        """How many rows, without gaps and with, fill a block's tape."""
         # Each site's step leaves a state, and so does a product for each leaf.
         ends = self.shapes[:-1][np.array(self.above[1:]) != np.arange(len(self.above) - 1), 0]
         bonds = np.concatenate([self.shapes[:, 3], ends, ends])
         tape = np.clip(_PER_PARAMETER * self.lengths.sum(), _TAPE, _LONGEST_TAPE)
-        if self.rule(gaps) == PURIFIED:
-            tape, bonds = _LONGEST_TAPE, bonds**2
-        return min(2048, max(32, int(tape / (self.parts * bonds.sum()))))
+        rows = {False: tape / bonds.sum(), True: _LONGEST_TAPE / (bonds**2).sum()}
+        return {
+            gaps: min(2048, max(32, int(rows[self.rule(gaps) == PURIFIED] / self.parts)))
+            for gaps in (False, True)
+        }
 
     @cached_property
     def normaliser(self) -> "Contraction":
@@ -102,7 +106,7 @@ def _split(layout: Layout, codes: np.ndarray, shared: bool) -> list[tuple[np.nda
     blocks = []
     for gaps in (False, True):
         if len(rows := np.flatnonzero(has_gaps == gaps)):
-            count = math.ceil(len(rows) / layout.block_rows(gaps))
+            count = math.ceil(len(rows) / layout.block_rows[gaps])
             if shared and len(rows) > 1 and len(rows) * codes.shape[1] >= _WORTH_SHARING:
                 count += count % 2
             blocks += [(block, layout.rule(gaps)) for block in np.array_split(rows, count)]

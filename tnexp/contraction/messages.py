@@ -9,15 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnexp.contraction.jit import helper, inlined, jit, plain, shared
+from tnexp.contraction.jit import helper, jit, plain, shared
+from tnexp.contraction.pointers import at
+from tnexp.contraction.products import dot
 from tnexp.contraction.terms import (
     Message,
     carry,
-    gathered,
+    count_to,
     log_values,
     narrow,
     ones,
     product,
+    times,
     value_of,
 )
 
@@ -111,29 +114,29 @@ def along(
     return Message(terms[:, :count].copy(), logs, message.shifts)
 
 
-@inlined
+@helper
 def _odds(
     core: np.ndarray, outside: np.ndarray, below: np.ndarray, rows: np.ndarray, squared: bool
 ) -> np.ndarray:
     """(row, label): the value of each of `rows` with that label at this site."""
     (left, size, slices, right), count = core.shape, outside.shape[1]
-    half = np.dot(gathered(outside, rows), core.reshape(left, -1))
-    if right == slices == count == 1 == below.shape[1] and not squared:  # a leaf
-        return np.ascontiguousarray((half * gathered(below, rows)).real)
-    odds, zero = np.zeros((len(rows), size)), np.zeros(1, core.dtype)[0]
-    flat, others = half.ravel(), below.ravel()
+    odds, counting = np.zeros((len(rows), size)), count_to(max(len(rows), left))
+    half = np.empty((len(rows), count * size * slices * right), core.dtype)
+    times(outside, rows, core.reshape(left, -1), half, counting, counting)
+    leaf = right == slices == count == 1 == below.shape[1]
     for n in range(len(rows)):
-        for j in range(below.shape[1]):
-            place = n * count * half.shape[1]
-            start = np.uint64((rows[n] * below.shape[1] + j) * right)
+        for x in range(size if leaf else 0):
+            odds[n, x] = value_of(half[n, x] * below[rows[n], 0, 0], squared)
+        for j in range(0 if leaf else below.shape[1]):
+            one, other = (
+                at(half, n * half.shape[1]),
+                at(below, (rows[n] * below.shape[1] + j) * right),
+            )
             for _ in range(count):
                 for x in range(size):
                     for _ in range(slices):
-                        total = zero
-                        for b in range(right):
-                            total += flat[np.uint64(place + b)] * others[start + np.uint64(b)]
-                        odds[n, x] += value_of(total, squared)
-                        place += right
+                        odds[n, x] += value_of(dot(one, other, right), squared)
+                        one = at(one, right)
     return odds
 
 
@@ -208,7 +211,7 @@ def down(
         else:  # the last child, so the memory is free for the next message
             outside, seen[parent] = seen[parent], later
         outside = narrow(outside, found.sent[site].terms if only_gaps else outside.terms)
-        some = np.flatnonzero(wanted[site] & possible)
+        some = np.flatnonzero(wanted[site] & possible).astype(np.uint32)
         if len(some):
             odds = _odds(core, outside.terms, found.below[site].terms, some, net.squared)
             if drawing:

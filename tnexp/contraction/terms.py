@@ -13,7 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tnexp.contraction.jit import helper, shared
+from tnexp.contraction.jit import helper, melted, plain, shared
+from tnexp.contraction.pointers import at
+from tnexp.contraction.products import SET, Axis, matmul
 
 _ROUNDING = 16 * np.finfo(float).eps
 # While all entries are 0 or in this range, nothing is rescaled.
@@ -72,16 +74,38 @@ def _compress(terms: np.ndarray, out: np.ndarray) -> None:
                 terms[k, np.uint64(b)] -= factor * out[j, np.uint64(b)]
 
 
+@melted
+def times(
+    terms: np.ndarray, rows: np.ndarray, matrix: np.ndarray, out: np.ndarray, places: np.ndarray,
+    counting: np.ndarray,
+) -> None:  # fmt: skip
+    """Write the terms of `rows` times `matrix`, side by side, to these `places` of `out`."""
+    (_, count, bond), width = terms.shape, matrix.shape[1]
+    new, old = (
+        Axis(at(places, 0), len(rows), out.shape[1]),
+        Axis(at(rows, 0), len(rows), count * bond),
+    )
+    columns, lines = Axis(at(counting, 0), bond, 1), Axis(at(counting, 0), bond, width)
+    for k in range(count):
+        matmul(
+            at(out, k * width),
+            new,
+            at(terms, k * bond),
+            old,
+            columns,
+            at(matrix, 0),
+            lines,
+            width,
+            SET,
+        )
+
+
 @helper
-def gathered(terms: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The terms of these rows, one below the other."""
-    every = terms.reshape(len(terms), -1)
-    out = np.empty((len(rows), every.shape[1]), terms.dtype)
-    for n in range(len(rows)):
-        row = rows[n]
-        for k in range(every.shape[1]):
-            out[n, k] = every[row, k]
-    return out.reshape(-1, terms.shape[2])
+def count_to(stop: int) -> np.ndarray:
+    counting = np.empty(stop, np.uint32)
+    for k in range(stop):
+        counting[k] = k
+    return counting
 
 
 @helper
@@ -105,18 +129,20 @@ def _operator(core: np.ndarray, symbol: int, squared: bool) -> np.ndarray:
 
 
 @helper
-def _drop_rounding(inputs: np.ndarray, operator: np.ndarray, terms: np.ndarray, rows: int) -> None:
-    """Clear the rounding errors of terms = inputs · operator."""
-    sizes, count = np.zeros((rows, len(operator))), len(inputs) // rows
-    for k in range(len(inputs)):
-        n = k // count
+def _drop_rounding(
+    terms: np.ndarray, rows: np.ndarray, operator: np.ndarray, new: np.ndarray
+) -> None:
+    """Clear the rounding errors of `new`, which has the terms of `rows` times `operator`."""
+    sizes, width = np.empty((len(rows), len(operator))), operator.shape[1]
+    for n in range(len(rows)):
         for a in range(len(operator)):
-            sizes[n, a] = max(sizes[n, a], _ROUNDING * size_of(inputs[k, a]))
+            sizes[n, a] = _ROUNDING * _largest(terms, plain(rows[n]), a)
     bounds = np.dot(sizes, np.abs(operator))
-    for k in range(len(terms)):
-        n = k // count
-        for b in range(terms.shape[1]):
-            terms[k, b] = terms[k, b] if size_of(terms[k, b]) >= bounds[n, b] else 0
+    for n in range(len(rows)):
+        for first in range(0, new.shape[1], width):
+            term = new[n, first:]
+            for b in range(width):
+                term[b] = term[b] if size_of(term[b]) >= bounds[n, b] else 0
 
 
 @helper
@@ -164,16 +190,20 @@ def carry(
     order, starts = _by_symbol(symbols, size)
     most = min(target, count * slices * (size if starts[1] else 1)) if squared else 1
     out = np.zeros((rows, most, target), core.dtype)
-    flat = out.reshape(rows, -1)
+    flat, counting = out.reshape(rows, -1), count_to(max(rows, source))
     for symbol in range(-1, size):
         some = order[starts[symbol + 1] : starts[symbol + 2]]
         if not len(some):
             continue
-        inputs, operator = gathered(message.terms, some), _operator(core, symbol, squared)
-        terms = np.dot(inputs, operator)
+        operator = _operator(core, symbol, squared)
+        width = count * operator.shape[1]
+        direct = width <= flat.shape[1] and not judge
+        each = flat if direct else np.empty((len(some), width), core.dtype)
+        times(message.terms, some, operator, each, some if direct else counting, counting)
+        if direct:
+            continue
         if judge:
-            _drop_rounding(inputs, operator, terms, len(some))
-        each = terms.reshape(len(some), -1)
+            _drop_rounding(message.terms, some, operator, each)
         if each.shape[1] > flat.shape[1]:
             for n in range(len(some)):
                 _compress(each[n].reshape(-1, target), out[some[n]])

@@ -48,11 +48,11 @@ def climb(
 ) -> Fit:  # fmt: skip
     """Search the model's whole ancestry, as an experiment would."""
     rows, tensor, fits = objective.rows, isinstance(objective, KL), dict[Spec, Fit]()
-    ladder = policy.ladder_to(spec, rows)
+    cheap = (ladder := policy.ladder_to(spec, rows)) is None
     rungs = ancestry([spec], ladder, TENSOR_FAMILIES if tensor else FAMILIES)
+    effort *= policy.COMPLEX_EFFORT if spec.family.complex and cheap and not tensor else 1
     find = compress if tensor else partial(search, attempt=partial(explore, topology=topology))
     for rung, parents in rungs.items():
-        top, cheap = rung == spec, ladder is None
-        budget = policy.rung_budget(rung, rows, effort, len(rungs), top, tensor, cheap)
+        budget = policy.rung_budget(rung, rows, effort, len(rungs), rung == spec, tensor, cheap)
         fits[rung] = find(rung, objective, [fits[each].network for each in parents], budget, rng)
     return fits[spec]

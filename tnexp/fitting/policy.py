@@ -19,6 +19,8 @@ from tnexp.optimise.protocols import Optimiser
 
 # What `--plain` fits when nothing is named: the family that the paper recommends.
 PLAIN_DEFAULT = ("lps_complex", 8)
+# Complex cores have few poor optima. On a small table, they need only this share of the search.
+COMPLEX_EFFORT = 0.25
 # Validation starts from the family that is cheapest and hardest to overfit. Its rival is the Born
 # machine with the smoothest loss, and a non-negative winner is tried in each of these families.
 FIRST_TRIED, RIVAL, RIVAL_RANK, NONNEGATIVE = "hmm", "bm_complex", 8, ("mps_pos", "hmm")

@@ -9,7 +9,7 @@ from tnexp.data.rows import MISSING, Rows
 from tnexp.fitting.spec import Spec
 from tnexp.models.families import Family
 from tnexp.models.gauge import truncated_svd
-from tnexp.models.network import TensorNetwork
+from tnexp.models.network import TensorNetwork, padded
 from tnexp.models.shared import SharedChain
 
 # The noise on a parent's entries, as a share of their size.
@@ -107,9 +107,6 @@ def grown(spec: Spec, parent: TensorNetwork, rng: np.random.Generator) -> Tensor
         cores = list(map(np.sqrt, cores))
     else:
         cores = parent.normal_form()[0]
-    bonds, wider = (1, spec.rank, spec.rank, 1), []
-    for k, core in enumerate(cores):
-        wide = np.zeros((bonds[k], core.shape[1], spec.purification, bonds[k + 1]), core.dtype)
-        wide[: len(core), :, : core.shape[2], : core.shape[3]] = core
-        wider.append(_noisy(spec, wide, _NOISE, rng))
-    return SharedChain.of(spec.family, wider)
+    bonds, slices = (1, spec.rank, spec.rank, 1), spec.purification
+    wider = (padded(c, (bonds[k], 1, slices, bonds[k + 1])) for k, c in enumerate(cores))
+    return SharedChain.of(spec.family, [_noisy(spec, core, _NOISE, rng) for core in wider])

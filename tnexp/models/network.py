@@ -124,11 +124,7 @@ class TensorNetwork:
 
     def embedded(self, blank: "TensorNetwork") -> "TensorNetwork":
         """The same distribution in the family of `blank`, padded with zeros up to its shapes."""
-        cores = []
-        for old, shape in zip(self.cores, blank.shapes, strict=True):
-            cores.append(np.zeros(list(map(max, old.shape, shape)), old.dtype))
-            cores[-1][: len(old), :, : old.shape[2], : old.shape[3]] = old
-        return blank.with_cores(cores)
+        return blank.with_cores(list(map(padded, self.cores, blank.shapes)))
 
     def masked(self, evidence: Sequence[np.ndarray]) -> "TensorNetwork":
         """Each row's value times the share of each of its labels that the column's mask keeps."""
@@ -181,6 +177,13 @@ class TensorNetwork:
     def log_prob(self, codes: np.ndarray) -> np.ndarray:
         """The log-probability of each row of `codes` in nats, with missing cells summed out."""
         return log_sum([self], [-self.log_norm], codes)
+
+
+def padded(core: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """With zeros, where it is smaller than `shape`."""
+    out = np.zeros(list(map(max, core.shape, shape)), core.dtype)
+    out[: len(core), :, : core.shape[2], : core.shape[3]] = core
+    return out
 
 
 def blocks(rows: np.ndarray, networks: Sequence[TensorNetwork]) -> list[np.ndarray]:

@@ -78,14 +78,12 @@ class ChainClassifier:
         return [f"{key}: {value}" for key, value in facts.items()]
 
     def parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        arrays = {f"core_{site}": core for site, core in enumerate(self.cores)}
-        arrays |= {**self.features._asdict(), "classes": np.array(self.classes.tolist())}
-        feature_map = arrays.pop("feature_map")
-        meta = {"model": self.NAMES[0], "feature_map": feature_map, "training": self.training}
-        return meta, arrays
+        meta, arrays = self.features.parts(self.classes)
+        arrays |= {f"core_{site}": core for site, core in enumerate(self.cores)}
+        return meta | {"model": self.NAMES[0], "training": self.training}, arrays
 
     @classmethod
     def from_parts(cls, meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
-        features = Features(meta["feature_map"], arrays["low"], arrays["span"], arrays["mean"])
+        features = Features.from_parts(meta, arrays)
         cores = [arrays[f"core_{site}"] for site in range(len(features.low))]
         return cls(cores, features, arrays["classes"], meta["training"])

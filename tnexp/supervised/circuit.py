@@ -70,8 +70,9 @@ class Circuits(Network):
     @cached_property
     def layers(self) -> list[tuple[np.ndarray, slice]]:
         """Each one's pairs, and the places of their gates."""
-        ends = np.cumsum([0, *(pairs.shape[1] for pairs in pairings(self.shape))]).tolist()
-        return list(zip(pairings(self.shape), map(slice, ends, ends[1:]), strict=True))
+        layers = pairings(self.shape)
+        ends = np.cumsum([0, *(pairs.shape[1] for pairs in layers)]).tolist()
+        return list(zip(layers, map(slice, ends, ends[1:]), strict=True))
 
     @property
     def rates(self) -> Sequence[float]:
@@ -88,15 +89,11 @@ class Circuits(Network):
     def measured(self, u: np.ndarray) -> tuple[np.ndarray, Backward]:
         """⟨Z⟩ as (row, circuit), and the way back."""
         unitaries, values, vectors = gates(self.params[0])
-        watched = _adjoint(unitaries)[..., None, :, :] @ (
-            after := PAIRS[::4] @ unitaries[..., None, :, :]
-        )
+        after = PAIRS[::4] @ unitaries[..., None, :, :]
+        watched = _adjoint(unitaries)[..., None, :, :] @ after
         tensors = (_in_paulis(watched) / 4 @ self._noise).astype(u.dtype)
-        turns = np.float32(np.pi) * u.T
-        tape = []
-        sites = np.stack([np.ones_like(turns), np.sin(turns), 0 * turns, np.cos(turns)], axis=1)[
-            None
-        ]
+        turns, tape = np.float32(np.pi) * u.T[None], []
+        sites = np.stack([np.ones_like(turns), np.sin(turns), 0 * turns, np.cos(turns)], axis=2)
         for pairs, places in self.layers:
             first, second = inputs = sites[:, pairs].swapaxes(0, 1)
             second[:, pairs[1] < 0] = _ZERO[:, None]
@@ -122,14 +119,8 @@ class Circuits(Network):
             # The gradient at each unitary, and then through exp by its divided differences.
             at_gates = (after @ np.tensordot(slopes @ self._noise.T, PAIRS, 1)).sum(axis=-3) / 2
             sums, gaps = (values[..., :, None] + sign * values[..., None, :] for sign in (1, -1))
-            turned = (
-                _adjoint(vectors)
-                @ at_gates
-                @ vectors
-                * -1j
-                * np.exp(-0.5j * sums)
-                * np.sinc(gaps / (2 * np.pi))
-            )
+            differences = -1j * np.exp(-0.5j * sums) * np.sinc(gaps / (2 * np.pi))
+            turned = (_adjoint(vectors) @ at_gates @ vectors) * differences
             return [_in_paulis(vectors @ turned @ _adjoint(vectors)).astype(u.dtype)]
 
         return sites[:, 0, 3].T, backward

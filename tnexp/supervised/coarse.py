@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tnexp.contraction.threads import spread
+from tnexp.supervised.chain import outer
 from tnexp.supervised.descent import Backward, Network
 from tnexp.supervised.features import Shape, paired, pairings
 
@@ -153,10 +154,6 @@ class Top(Network):
         half = (left @ top.reshape(len(top), -1)).reshape(len(u), -1, top.shape[2])
 
         def backward(errors: np.ndarray) -> list[np.ndarray]:
-            return [
-                (left.T @ (errors[:, :, None] * right[:, None]).reshape(len(u), -1)).reshape(
-                    top.shape
-                )
-            ]
+            return [(left.T @ outer(errors, right)).reshape(top.shape)]
 
         return np.einsum("ncb,nb->nc", half, right), backward

@@ -84,11 +84,14 @@ class Variation(NamedTuple):
             views = np.lib.stride_tricks.sliding_window_view(wide, self.shape, (1, 2))
             moves = rng.binomial(2 * edge, 0.5, (2, len(u)))
             u = (views[np.arange(len(u)), *moves].reshape(u.shape) - self.mean).astype(u.dtype)
-        return (
-            u + (rng.random(u.shape, np.float32) - 0.5) * (self.noise * 12**0.5)
-            if self.noise
-            else u
-        )
+        if self.noise:
+            u = u + (rng.random(u.shape, np.float32) - 0.5) * (self.noise * 12**0.5)
+        return u
+
+
+def dropped(shape: Sequence[int], share: float, rng: np.random.Generator) -> np.ndarray:
+    """Factors for dropout: 0 for about this share of the entries, and 1 on average."""
+    return (rng.random(shape, np.float32) > share) / np.float32(1 - share)
 
 
 def steps_for(rows: int, passes: int | None, least: int = 400) -> int:

@@ -1,8 +1,8 @@
 """From raw numbers to what a classifier's sites take, and where those lie in an image."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,6 +59,15 @@ class Features(NamedTuple):
         ).T
         plain = cls(feature_map, low, high - low, np.zeros(len(low)))
         return plain._replace(mean=plain(raw).mean(axis=0, dtype=float)) if centred else plain
+
+    @classmethod
+    def from_parts(cls, meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> "Features":
+        return cls(meta["feature_map"], arrays["low"], arrays["span"], arrays["mean"])
+
+    def parts(self, classes: np.ndarray) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """For a model file, with the classes."""
+        arrays = {**self._asdict(), "classes": np.array(classes.tolist())}
+        return {"feature_map": arrays.pop("feature_map")}, arrays
 
     def __call__(self, raw: np.ndarray) -> np.ndarray:
         """u as (row, feature), in single precision."""

@@ -33,8 +33,11 @@ def woken(params: Arrays, rng: np.random.Generator, size: float = 1.0) -> Arrays
     return [first, second, top]
 
 
-def contracted(params: Arrays, u: np.ndarray) -> tuple[np.ndarray, Callable[..., Any]]:
-    """Scores for u (site, channel, row). The way back gives the gradients at `params` and at u."""
+def contracted(params: Arrays, u: np.ndarray) -> tuple[np.ndarray, Callable[..., Arrays]]:
+    """Scores for u (site, channel, row), and the way back.
+
+    That returns the gradient at `params`. Given zeros like u, it puts the gradient at u there.
+    """
     (*sides, top), middle = params, len(params[0])
     inputs = np.ascontiguousarray(u[:middle]), np.ascontiguousarray(u[middle:][::-1])
     tapes = [np.empty((len(side) + 1, len(top), u.shape[2]), top.dtype) for side in sides]
@@ -42,17 +45,19 @@ def contracted(params: Arrays, u: np.ndarray) -> tuple[np.ndarray, Callable[...,
     flat = top.reshape(len(top), -1)
     half = (flat.T @ left).reshape(-1, *right.shape)
 
-    def backward(errors: np.ndarray) -> tuple[Arrays, np.ndarray]:
+    def backward(errors: np.ndarray, at_u: np.ndarray = inputs[0][:0]) -> Arrays:
         # A rare row with huge vectors must not set the direction for the whole batch.
         lengths = np.sqrt(np.einsum("an,an->n", left, left) * np.einsum("an,an->n", right, right))
         errors = errors.T * np.minimum(1, 3 * np.sort(lengths)[len(lengths) // 2] / lengths)
         outer = (errors[:, None] * right).reshape(-1, len(lengths))
         pulls = (flat @ outer, np.einsum("cn,cbn->bn", errors, half))
         slopes = list(map(np.empty_like, sides))
-        first, second = (
-            _backward(*each) for each in zip(sides, inputs, tapes, pulls, slopes, strict=True)
-        )
-        return [*slopes, (left @ outer.T).reshape(top.shape)], np.concatenate([first, second[::-1]])
+        for each in zip(
+            sides, inputs, tapes, pulls, slopes, (at_u[:middle], at_u[middle:]), strict=True
+        ):
+            _backward(*each)
+        at_u[middle:] = at_u[middle:][::-1]
+        return [*slopes, (left @ outer.T).reshape(top.shape)]
 
     return np.einsum("cbn,bn->nc", half, right), backward
 
@@ -87,10 +92,11 @@ def _forward(weights: np.ndarray, u: np.ndarray, tape: np.ndarray) -> np.ndarray
 
 @jit
 def _backward(
-    weights: np.ndarray, u: np.ndarray, tape: np.ndarray, pull: np.ndarray, slopes: np.ndarray
-) -> np.ndarray:
-    """Carry `pull`, the gradient at the middle, back to the end. Returns the gradient at u."""
-    (rank, rows), found = pull.shape, np.zeros_like(u)
+    weights: np.ndarray, u: np.ndarray, tape: np.ndarray, pull: np.ndarray, slopes: np.ndarray,
+    at_u: np.ndarray,
+) -> None:  # fmt: skip
+    """Carry `pull`, the gradient at the middle, back to the end. `at_u` may be empty."""
+    rank, rows = pull.shape
     wide = np.empty((weights.shape[1], rows), tape.dtype)
     for site in range(len(weights) - 1, -1, -1):
         _widened(tape[site], u[site], wide)
@@ -103,12 +109,10 @@ def _backward(
             for channel in range(u.shape[1]):
                 pulled = wide[(channel + 1) * rank + a]
                 x = u[site, channel]
-                out = found[site, channel]
                 for n in range(rows):
                     own[n] += x[n] * pulled[n]
-                for n in range(rows):
-                    out[n] += v[n] * pulled[n]
-    return found
+                for n in range(rows if len(at_u) else 0):
+                    at_u[site, channel, n] += v[n] * pulled[n]
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,8 +146,7 @@ class Halves(Network):
 
     def forward(self, u: np.ndarray, rng: Any = None) -> tuple[np.ndarray, Backward]:
         sites = len(self.params[0]) + len(self.params[1])
-        scores, backward = contracted(self.params, u.T.reshape(sites, -1, len(u)))
-        return scores, lambda errors: backward(errors)[0]
+        return contracted(self.params, u.T.reshape(sites, -1, len(u)))
 
     def cores(self) -> list[np.ndarray]:
         (*halves, top), sides = self.params, []

@@ -59,15 +59,14 @@ class NetworkClassifier:
 
     def parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         own = {field.name: getattr(self.network, field.name) for field in fields(self.network)}
-        arrays = {f"array_{k}": each for k, each in enumerate(own.pop("params"))}
-        arrays |= {**self.features._asdict(), "classes": np.array(self.classes.tolist())}
-        meta = {"format": 2, "model": self.name, "feature_map": arrays.pop("feature_map")}
-        meta |= {"network": self.network.NAME, "structure": own, "scale": self.scale}
-        return meta | {"training": self.training}, arrays
+        meta, arrays = self.features.parts(self.classes)
+        arrays |= {f"array_{k}": each for k, each in enumerate(own.pop("params"))}
+        meta |= {"format": 2, "model": self.name, "network": self.network.NAME, "structure": own}
+        return meta | {"scale": self.scale, "training": self.training}, arrays
 
     @classmethod
     def from_parts(cls, meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
-        features = Features(meta["feature_map"], arrays["low"], arrays["span"], arrays["mean"])
+        features = Features.from_parts(meta, arrays)
         params = [arrays[f"array_{k}"] for k in range(sum(n.startswith("array_") for n in arrays))]
         own = {key: tuple(v) if isinstance(v, list) else v for key, v in meta["structure"].items()}
         network = _NETWORKS[meta["network"]](params, **own)

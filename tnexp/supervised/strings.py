@@ -15,7 +15,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tnexp.supervised import halves
-from tnexp.supervised.descent import Arrays, Backward, Network
+from tnexp.supervised.descent import Arrays, Backward, Network, dropped
 from tnexp.supervised.features import Shape
 
 FRONTS = PIXELS, PLAQUETTES, CONVOLUTION = "pixels", "plaquettes", "convolution"
@@ -146,19 +146,15 @@ class Strings(Network):
     @property
     def rates(self) -> Sequence[float]:
         rate = halves.Halves(self.params[:3]).rates[0]
-        return [rate, rate, 4 * rate] * self.strings + [
-            0.02 if self.front == CONVOLUTION else 3e-3
-        ] * (len(self.params) - 3 * self.strings)
+        front = [0.02 if self.front == CONVOLUTION else 3e-3] * len(self.params[3 * self.strings :])
+        return [rate, rate, 4 * rate] * self.strings + front
 
     def forward(self, u: np.ndarray, rng: Any = None) -> tuple[np.ndarray, Backward]:
         image = np.ascontiguousarray(u.T).reshape(*self.shape, -1)
         grid, to_front = _FRONTS[self.front](self.params[3 * self.strings :], image)
         sites, kept = grid.reshape(-1, *grid.shape[2:]), np.ones((), u.dtype)
         if rng and self.dropout:
-            kept = (rng.random(sites.shape, np.float32) > self.dropout) / np.float32(
-                1 - self.dropout
-            )
-            sites = sites * kept
+            sites = sites * (kept := dropped(sites.shape, self.dropout, rng))
         found = [
             halves.contracted(self.params[3 * k : 3 * k + 3], sites[order])
             for k, order in enumerate(self._orders)
@@ -168,8 +164,8 @@ class Strings(Network):
         def backward(errors: np.ndarray) -> Arrays:
             slopes, pull = [], np.zeros_like(sites)
             for k, order in enumerate(self._orders):
-                own, pulled = found[k][1](errors * np.delete(outputs, k, axis=0).prod(axis=0))
-                slopes += own
+                others, pulled = np.delete(outputs, k, axis=0), np.zeros(sites.shape, sites.dtype)
+                slopes += found[k][1](errors * others.prod(axis=0), pulled)
                 pull[order] += pulled
             return slopes + to_front((pull * kept).reshape(grid.shape))
 

@@ -1,7 +1,7 @@
 """A binary tree of low-rank tensors over an image (Chen and Barthel, arXiv:2305.19440).
 
 A node makes out = W (A a ∘ B b) of its two inputs, and a leaf is (1, u). Each message is scaled to
-length 1. That factor is positive and shared by all classes, so it changes no prediction.
+one length. That factor is positive and shared by all classes, so it changes no prediction.
 Arrays are (node, entry, row).
 """
 
@@ -14,11 +14,16 @@ from typing import Any
 
 import numpy as np
 
-from tnexp.supervised.descent import Backward, Network, Variation, descend
+from tnexp.supervised.descent import Backward, Network, Variation, descend, dropped
 from tnexp.supervised.features import Shape, paired, pairings, unpaired
 
 # The peak learning rate is this over pixels^0.9 · √(inputs of the matrix).
 _RATE = 1.5
+
+
+def _overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Of each pair of messages, in units of the squared length that a message is scaled to."""
+    return np.einsum("kan,kan->kn", first, second)[:, None] / math.sqrt(first.shape[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,24 +78,14 @@ class Tree(Network):
             inputs = paired(sites, pairs)
             factors = inward @ inputs
             out = outward @ (terms := factors[0] * factors[1])
+            kept = np.ones((), out.dtype)
             if rng and self.dropout and out.shape[1] >= 16:
-                kept = (rng.random(out.shape, np.float32) > self.dropout) / np.float32(
-                    1 - self.dropout
-                )
+                kept = dropped(out.shape, self.dropout, rng)
                 kept[:, 0] = 1
                 out *= kept
-            else:
-                kept = np.ones((), out.dtype)
-            scales = 1 / np.sqrt(
-                np.einsum("kan,kan->kn", out, out)[:, None] / math.sqrt(out.shape[1]) + 1e-20
-            )
-            yield (
-                (sites := np.multiply(out, scales, out=out)),
-                inputs,
-                factors,
-                terms,
-                scales * kept,
-            )
+            scales = 1 / np.sqrt(_overlaps(out, out) + 1e-20)
+            sites = np.multiply(out, scales, out=out)
+            yield sites, inputs, factors, terms, scales * kept
 
     def forward(self, u: np.ndarray, rng: Any = None) -> tuple[np.ndarray, Backward]:
         tape = list(self.layers(u, rng))
@@ -99,9 +94,7 @@ class Tree(Network):
         def backward(errors: np.ndarray) -> list[np.ndarray]:
             slopes, pull = [errors.T @ root.T], (self.params[-1].T @ errors.T)[None]
             for k, (out, inputs, factors, terms, scales) in reversed(list(enumerate(tape))):
-                pull -= out * (
-                    np.einsum("kan,kan->kn", out, pull)[:, None] / math.sqrt(out.shape[1])
-                )
+                pull -= out * _overlaps(out, pull)
                 pull *= scales
                 pulled = (self.params[2 * k + 1].swapaxes(1, 2) @ pull) * factors[::-1]
                 slopes += [pull @ terms.swapaxes(1, 2), pulled @ inputs.swapaxes(2, 3)]

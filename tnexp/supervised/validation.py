@@ -112,9 +112,7 @@ def chosen(
     if linear:
         plain = Linear.logistic(u[train], labels[train], classes).scores(u[valid])
         gains = _calibrated(plain, labels[valid])[0] - losses
-        errors = (
-            1 if len(valid) >= _MANY else 2.5
-        )  # among few rows, the best checkpoint is a lucky one
+        errors = 1 if len(valid) >= _MANY else 2.5  # among few rows, the best checkpoint is lucky
         if not gains.mean() > errors * gains.std() / math.sqrt(len(valid)):
             return Choice(Linear.logistic(u, labels, classes), 1.0, LINEAR)
     if len(valid) > len(u) / 10:
