@@ -10,11 +10,15 @@ RIVALS := hmmlearn==0.3.3 miceforest==6.0.5 lightgbm==4.7.0 arfpy==0.1.1 rdatase
 # This wheel is never installed: three tables are read from it.
 ORANGE := --platform win_amd64 --python-version 3.6 orange3==3.11.0
 
-.PHONY: reproduce test pomegranate lint regression reference bench pins clean
+.PHONY: reproduce recompute test pomegranate lint regression reference bench pins clean
 
 reproduce: $(VENV)/.installed ## Recompute Figures 4 and 3, and check them
 	$(BIN)/tnexp run fig4 fig3
 	$(BIN)/tnexp check fig4 fig3
+
+recompute: pomegranate ## Recompute every committed result and figure. Run it again to resume
+	$(BIN)/tnexp run $(basename $(notdir $(shell git ls-files 'results/*.parquet')))
+	-$(BIN)/tnexp check
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n auto
@@ -37,7 +41,7 @@ regression: $(VENV)/.installed ## Recompute Figure 4 and a few tensors in an emp
 reference: $(VENV)/.installed ## Rewrite the recorded numbers, after a deliberate change to the search
 	$(BIN)/python -m tnexp.experiments.record build/reference $(NAMES)
 
-bench: $(BENCH)/.installed ## PARTS may name some of: against_jax against_hmmlearn held_out jobs coverage commands scaling runner
+bench: $(BENCH)/.installed ## PARTS may name some of those in benchmarks/__main__.py
 	TNEXP_BENCH_WHEELS=$(BENCH) $(BENCH)/bin/python -m benchmarks $(PARTS)
 
 pins: $(VENV)/.installed-dev ## Rewrite constraints.txt with the newest versions

@@ -14,6 +14,7 @@ PARTS = (
     "jobs",
     "coverage",
     "commands",
+    "methods",
     "scaling",
     "runner",
 )

@@ -1,4 +1,4 @@
-"""Every command and estimator method, on a small and a large input."""
+"""Every command, on a small and a large input."""
 
 import tempfile
 from functools import partial
@@ -81,11 +81,12 @@ def sequences(folder: Path) -> list[dict]:
     for length in 100_000, SIZES[1]:
         (folder / f"{length}.txt").write_text(text[:length])
         (folder / f"{length}.fa").write_text(">gaps\n" + text[:length].replace("AC", "NC"))
+    for name in (names := ("hmm", "bm_complex", "lps_complex")):
+        named = ["--sequences", "--model", name, "--rank", 8, "--effort", 0.1]
+        command("fit", "100000.txt", "-o", f"{name}.npz", *named, cwd=folder)
+    for length in 100_000, SIZES[1]:
         lines[f"fit --sequences, {length}"] = ["fit", f"{length}.txt", "-o", "s.npz", "--sequences"]
-        for name in "hmm", "bm_complex", "lps_complex":
-            named = ["--sequences", "--model", name, "--rank", 8, "--effort", 0.1]
-            command("fit", "100000.txt", "-o", f"{name}.npz", *named, cwd=folder)
-            lines[f"score {name}, {length}"] = ["score", f"{name}.npz", f"{length}.txt"]
+        lines |= {f"score {n}, {length}": ["score", f"{n}.npz", f"{length}.txt"] for n in names}
         lines[f"impute hmm, {length}"] = ["impute", "hmm.npz", f"{length}.fa"]
         lines[f"states hmm, {length}"] = ["states", "hmm.npz", f"{length}.txt"]
         lines[f"sample hmm, {length}"] = ["sample", "hmm.npz", "-n", 1, "--length", length]
@@ -93,39 +94,18 @@ def sequences(folder: Path) -> list[dict]:
 
 
 def methods(folder: Path) -> list[dict]:
-    model, rng = tnexp.load(folder / "born.npz"), np.random.default_rng(0)
+    """The same large jobs without start-up and files."""
+    born, default = (tnexp.load(folder / f"{name}.npz") for name in ("born", "default"))
+    most, many = generated(SIZES[1], 25), generated(100_000, 25, gaps=0.1)
     jobs = {
-        "DensityModel.fit, 1000 rows": partial(tnexp.DensityModel().fit, generated(1000, 25)),
-        "DensityModel.marginal": partial(model.marginal, ["q0", "q9"], {"q5": "a"}),
-        "DensityModel.save": partial(model.save, folder / "m.npz"),
-        "load": partial(tnexp.load, folder / "born.npz"),
+        f"score_samples born, {SIZES[1]} rows": partial(born.score_samples, most),
+        f"sample born, {SIZES[1]} rows": partial(born.sample, SIZES[1]),
+        "impute default, 100000 rows": partial(default.impute, many),
+        "impute 1 draw default, 100000 rows": partial(default.impute, many, 1),
+        "predict default, 100000 rows": partial(default.predict, many, "q3"),
+        "explain default, 100000 rows": partial(default.explain, many),
     }
-    for rows in SIZES:
-        jobs[f"DensityModel.score_samples, {rows} rows"] = partial(
-            model.score_samples, generated(rows, 25)
-        )
-        jobs[f"DensityModel.sample, {rows} rows"] = partial(model.sample, rows)
-    default, many = tnexp.load(folder / "default.npz"), generated(100_000, 25, gaps=0.1)
-    for name, args in {
-        "impute": (),
-        "impute, 1 draw": (1,),
-        "explain": (),
-        "predict": ("q3",),
-    }.items():
-        method = getattr(default, name.partition(",")[0])
-        jobs[f"DensityModel.{name}, default, 100000 rows"] = partial(method, many, *args)
-    classifier = tnexp.MPSClassifier()
-    for rows in (1000, 100_000):
-        x = rng.random((rows, 25))
-        jobs[f"DensityModel.impute, {rows} rows"] = partial(
-            model.impute, generated(rows, 25, gaps=0.1)
-        )
-        jobs[f"MPSClassifier.fit, {rows} rows"] = partial(
-            classifier.fit, x, (x[:, 0] > 0.5) ^ (x[:, 9] > 0.5)
-        )
-        jobs[f"MPSClassifier.predict, {rows} rows"] = partial(classifier.predict, x)
-    classifier.fit(x[:10], np.arange(10) % 2)  # compiles
-    return [{"what": name, "seconds": best_time(job, 0.5)} for name, job in jobs.items()]
+    return [{"what": f"DensityModel.{k}", "seconds": best_time(job, 5)} for k, job in jobs.items()]
 
 
 def main() -> pd.DataFrame:

@@ -6,12 +6,15 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from string import ascii_letters
 
 import numpy as np
 import pandas as pd
 
 from tnexp.data.rows import Rows
 from tnexp.data.writing import write_table
+
+ROOT = Path(__file__).parents[1]
 
 
 def generated(rows: int, columns: int, labels: int = 4, gaps: float = 0.0) -> pd.DataFrame:
@@ -24,7 +27,7 @@ def generated(rows: int, columns: int, labels: int = 4, gaps: float = 0.0) -> pd
         fresh = (rng.random((rows, 1)) > limits[kinds]).sum(axis=1)
         codes = np.where(rng.random(rows) < 0.4, codes, fresh).astype(np.int8)
         shown = np.where(rng.random(rows) < gaps, labels, codes)
-        cells[f"q{column}"] = pd.Categorical.from_codes(shown, [*"abcdefgh"[:labels], ""])
+        cells[f"q{column}"] = pd.Categorical.from_codes(shown, [*ascii_letters[:labels], ""])
     return pd.DataFrame(cells)
 
 
@@ -53,12 +56,12 @@ def best_time(job: Callable[[], object], seconds: float = 0.1) -> float:
     return min(times[1:])
 
 
-def process(*args: object, cwd: Path) -> dict[str, float]:
-    """Wall time and peak memory of `python ARGS`, start-up included."""
+def process(*args: object, cwd: Path, source: Path = ROOT) -> dict[str, float]:
+    """Wall time and peak memory of `python ARGS` on the tnexp in `source`, start-up included."""
     # The peak is read inside the process: the kernel's own figure includes its parent's.
     report = "open('status', 'w').write(open('/proc/self/status').read())"
     code = f"import atexit; atexit.register(lambda: {report})\n{args[0]}"
-    env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    env = os.environ | {"PYTHONPATH": str(source)}
     start = time.perf_counter()
     done = subprocess.run(
         [sys.executable, "-c", code, *map(str, args[1:])],
@@ -75,5 +78,5 @@ def process(*args: object, cwd: Path) -> dict[str, float]:
     return {"seconds": seconds, "peak_mb": int(peak) / 1024}
 
 
-def command(*args: object, cwd: Path) -> dict[str, float]:
-    return process("from tnexp.cli import main; main()", *args, cwd=cwd)
+def command(*args: object, cwd: Path, source: Path = ROOT) -> dict[str, float]:
+    return process("from tnexp.cli import main; main()", *args, cwd=cwd, source=source)

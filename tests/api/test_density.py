@@ -145,7 +145,7 @@ def test_labels_come_back_in_their_own_types():
 def test_arrays_go_by_position():
     model, holes = fit(CODES, rank=3), np.array([[2, np.nan, 2, 2]])
     np.testing.assert_array_equal(model.impute(holes), [[2, 2, 2, 2]])
-    with pytest.raises(ValueError, match="has 3 columns"):
+    with pytest.raises(ValueError, match="has 3 features, but DensityModel is expecting 4"):
         model.score_samples(CODES[:, :3])
 
 

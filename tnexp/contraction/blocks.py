@@ -14,11 +14,11 @@ from tnexp.contraction.schedule import schedule_of
 from tnexp.contraction.threads import spread
 from tnexp.data.rows import MISSING
 
-# Rows are contracted in blocks whose tape holds about this many numbers, and so stays in the cache.
-# Each block loads all the cores, so for large ones it holds this many times their size.
-_TAPE, _PER_PARAMETER = 2**20, 5
-# A matrix step does so much with each number that shared nodes matter more than the cache.
-_LONGEST_TAPE = 2**24
+# Rows are contracted in blocks whose tape holds this many numbers, and so stays in the cache. Each
+# block loads all the cores, so for large ones it holds a multiple of their size, up to the limit.
+_TAPE, _LONGEST_TAPE = 2**20, 2**24
+# The multiple. A matrix step does so much with each number that shared nodes matter more.
+_PER_PARAMETER = {LINEAR: 5, SQUARED: 5, PURIFIED: 100}
 # The blocks' gradients are summed in this many fixed shares, whatever the number of cores.
 _SHARES = 8
 # From this many cells on there is an even number of blocks, so that cores can share them.
@@ -81,12 +81,13 @@ class Layout:
         # Each site's step leaves a state, and so does a product for each leaf.
         ends = self.shapes[:-1][np.array(self.above[1:]) != np.arange(len(self.above) - 1), 0]
         bonds = np.concatenate([self.shapes[:, 3], ends, ends])
-        tape = np.clip(_PER_PARAMETER * self.lengths.sum(), _TAPE, _LONGEST_TAPE)
-        rows = {False: tape / bonds.sum(), True: _LONGEST_TAPE / (bonds**2).sum()}
-        return {
-            gaps: min(2048, max(32, int(rows[self.rule(gaps) == PURIFIED] / self.parts)))
-            for gaps in (False, True)
-        }
+
+        def fitting(rule: int) -> int:
+            tape = np.clip(_PER_PARAMETER[rule] * self.lengths.sum(), _TAPE, _LONGEST_TAPE)
+            per_row = self.parts * (bonds**2 if rule == PURIFIED else bonds).sum()
+            return min(2048, max(32, int(tape / per_row)))
+
+        return {gaps: fitting(self.rule(gaps)) for gaps in (False, True)}
 
     @cached_property
     def normaliser(self) -> "Contraction":

@@ -1,7 +1,7 @@
 """What a fit costs: seconds on one core, and numbers in memory.
 
 Times are estimated from sizes and never read from a clock, so that a seed gives the same model on
-any machine load and any number of cores. The constants are nanoseconds, fitted to timings.
+any machine load and any number of cores. The constants are nanoseconds, and on the high side.
 """
 
 from tnexp.fitting.policy import (

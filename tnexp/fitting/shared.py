@@ -193,10 +193,10 @@ def fit_shared(
         raise InputError(
             f"{options.model} can be negative; choose from {', '.join(TABLE_FAMILIES)}"
         )
-    # The kernel keeps each position's slices of the core, for two starts side by side.
+    # For two starts side by side: 60 copies of the core, and a tape of the fewest rows.
     spec, longest = options.with_defaults("hmm", 1), min(_LONG, int(data.lengths.max()))
-    slices = 60 * data.size + 3 * min(longest * data.size, len(data.codes))
-    needed = slices * spec.purification * (spec.rank * spec.family.dtype.itemsize) ** 2 / 8
+    tape = 64 * longest * spec.rank ** (1 + spec.family.squared)
+    needed = (60 * data.size * spec.purification * spec.rank**2 + tape) * spec.family.dtype.itemsize
     require_memory(needed, f"{spec.name} at rank {spec.rank:,}", "choose a lower rank")
     search = _Search(data, options, progress)
     search.climb()
