@@ -54,7 +54,9 @@ def timed(cases: Callable[..., Cases], size: dict, path: Path) -> Iterator[tuple
         model.fit(*data)
         yield f"{model}.fit", time.perf_counter() - start
         for name, args in (methods | {"save": (path,)}).items():
-            yield f"{model}.{name}", best_time(partial(getattr(model, name.split()[0]), *args))
+            job = partial(getattr(model, name.split()[0]), *args)
+            job()  # another family may have to compile
+            yield f"{model}.{name}", best_time(job)
         yield f"{model}, load", best_time(partial(tnexp.load, path))
 
 

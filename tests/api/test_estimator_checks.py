@@ -3,7 +3,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from tnexp import DensityModel
 
 RELATIVE = {
-    "check_sample_weight_equivalence_on_dense_data": "weights are relative; `counts` repeats rows"
+    f"check_sample_weight_equivalence_on_{kind}_data": "weights are relative; `counts` repeats rows"
+    for kind in ("dense", "sparse")
 }
 
 
