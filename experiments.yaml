@@ -37,8 +37,8 @@ fig3:
     mps_real: {starts: 1}
     mps_pos: {starts: 2, kicks: 8, screen: 100, polish: 1000, retries: 4}
     bm_real: {starts: 1}
-    bm_complex: {pursuits: 1}
-    lps_real: {starts: 2, kicks: 3, slack: 1, pursuits: 120}
+    bm_complex: {pursuits: 2}
+    lps_real: {starts: 2, kicks: 3, slack: 1, pursuits: 180, near: 1.5e-3}
     lps_complex: {pursuits: 600, near: 2e-3}
 
 fig4_deep:

@@ -88,16 +88,26 @@ def test_recomputed_environments_give_the_same_bits(monkeypatch):
     np.testing.assert_array_equal(swept(), kept)
 
 
-@pytest.mark.parametrize(("name", "call"), [("qr", 12), ("truncated_svd", 2)])
-def test_a_failed_split_keeps_the_last_good_model(monkeypatch, name, call):
-    calls, codes, working = iter(range(99)), markov_codes(100, 6), getattr(sweeps, name)
+@pytest.mark.parametrize("onwards", [True, False])
+def test_a_rough_split_is_exact_for_a_pair_of_the_bonds_rank(onwards):
+    left, right, ahead = RNG(0).normal(size=(3, 3, 8, 2)).view(complex)[..., 0]
+    pair = left.T @ right
+    first, second, cut = sweeps._split_near(pair, onwards, ahead)
+    np.testing.assert_allclose(first[:, 0] @ second[:, 0], pair, atol=1e-12)
+    behind = first[:, 0].T if onwards else second[:, 0]
+    np.testing.assert_allclose(behind @ behind.conj().T, np.eye(3), atol=1e-12)
+    assert cut == pytest.approx(0, abs=1e-12)
 
-    def failing(*args, **options):
-        if next(calls) == call:
+
+def test_a_failed_svd_keeps_the_last_good_model(monkeypatch):
+    calls, codes = iter(range(99)), markov_codes(100, 6)
+
+    def failing(*args):
+        if next(calls) == 12:
             raise np.linalg.LinAlgError("SVD did not converge")
-        return working(*args, **options)
+        return truncated_svd(*args)
 
-    monkeypatch.setattr(sweeps, name, failing)
+    monkeypatch.setattr(sweeps, "truncated_svd", failing)
     target = NLL(make_rows(codes))
     fit = fit_by_sweeps(Spec("bm_real", 3), target, Sweeping(), RNG(0))
     assert fit.status == "stopped at bond 3: SVD did not converge"

@@ -87,13 +87,13 @@ def helper(function: F) -> F:
 
 
 def melted(function: F) -> F:
-    """A helper that melts into its caller. It counts no references, so it can make no array."""
+    """A `helper` that melts into its caller. It can neither make an array nor return one."""
     options: Any = _OPTIONS | _INTERNAL | {"fastmath": False, "_nrt": False}
     return cast(F, numba.njit(forceinline=True, **options)(function))
 
 
 def inlined(function: F) -> F:
-    """A helper whose sums may be vectorised. It melts into its caller, which must be a `jit`."""
+    """A helper whose sums may be vectorised. So its caller, which it joins, must be a `jit`."""
     return cast(F, numba.njit(forceinline=True, **_OPTIONS, **_INTERNAL)(function))
 
 

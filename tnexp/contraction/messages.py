@@ -128,10 +128,8 @@ def _odds(
         for x in range(size if leaf else 0):
             odds[n, x] = value_of(half[n, x] * below[rows[n], 0, 0], squared)
         for j in range(0 if leaf else below.shape[1]):
-            one, other = (
-                at(half, n * half.shape[1]),
-                at(below, (rows[n] * below.shape[1] + j) * right),
-            )
+            one = at(half, n * half.shape[1])
+            other = at(below, (rows[n] * below.shape[1] + j) * right)
             for _ in range(count):
                 for x in range(size):
                     for _ in range(slices):

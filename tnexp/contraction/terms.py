@@ -81,23 +81,12 @@ def times(
 ) -> None:  # fmt: skip
     """Write the terms of `rows` times `matrix`, side by side, to these `places` of `out`."""
     (_, count, bond), width = terms.shape, matrix.shape[1]
-    new, old = (
-        Axis(at(places, 0), len(rows), out.shape[1]),
-        Axis(at(rows, 0), len(rows), count * bond),
-    )
+    new = Axis(at(places, 0), len(rows), out.shape[1])
+    old = Axis(at(rows, 0), len(rows), count * bond)
     columns, lines = Axis(at(counting, 0), bond, 1), Axis(at(counting, 0), bond, width)
     for k in range(count):
-        matmul(
-            at(out, k * width),
-            new,
-            at(terms, k * bond),
-            old,
-            columns,
-            at(matrix, 0),
-            lines,
-            width,
-            SET,
-        )
+        result, term = at(out, k * width), at(terms, k * bond)
+        matmul(result, new, term, old, columns, at(matrix, 0), lines, width, SET)
 
 
 @helper

@@ -87,10 +87,9 @@ def _course(chain: TensorNetwork, kl: KL) -> Iterator[Fit]:
         chain, scaling = precondition(chain)
         past, rows = Past(_MEMORY, scaling), kl.contraction(chain)
         for _ in range(_IN_ONE_GAUGE):
-            *_, last = islice(
-                descend(partial(_from_aim, rows, aim), chain.params, past), 1 + _STEPS
-            )
-            chain = chain.with_params(last[0])
+            steps = descend(partial(_from_aim, rows, aim), chain.params, past)
+            *_, (params, *_) = islice(steps, 1 + _STEPS)
+            chain = chain.with_params(params)
             logs = rows(chain.params)
             logs -= np.log(np.exp(logs).sum())
             yield Fit(chain, kl.loss_of(logs, 0.0))

@@ -23,7 +23,7 @@ def born_passes(
     """An `Optimiser` whose step is a pass, with bonds of at `most` that size.
 
     The early passes cut nothing: while the rows are improbable, their share of the norm is below
-    any cutoff. If they are noisy, single precision is enough for them, and twice as fast.
+    any cutoff. If they are noisy, single precision and a rough split are enough for them.
     """
     yield Fit(chain)
     loss, family = BornPairs(objective.rows, chain.topology.columns, how.steps, rng), chain.family
@@ -38,7 +38,7 @@ def born_passes(
         # Single precision rounds unused amplitudes to 0, where no gradient can reach them.
         cores = [core + 1e-8 * rng.standard_normal(core.shape) for core in chain.cores]
         cores = [core.astype(dtype) for core in right_canonical(cores)]
-        passes = sweep(cores, loss, most, [cutoff] * len(levels))
+        passes = sweep(cores, loss, most, [cutoff] * len(levels), rough=any(levels))
         for loss.noise in levels:
             cores, _, failure = next(passes)
             yield Fit(chain := chain.with_cores(cores), status=failure or BUDGET)

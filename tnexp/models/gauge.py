@@ -71,16 +71,9 @@ def stochastic(params: np.ndarray, shapes: np.ndarray, above: np.ndarray) -> np.
     # For each bond, and last the root's: the log of the total weight below each state.
     logs = np.zeros((len(shapes) + 1, widest))
     for site in range(len(shapes) - 1, -1, -1):
-        left, size, right, start = (
-            shapes[site, 0],
-            shapes[site, 1],
-            shapes[site, 3],
-            shapes[site, 4],
-        )
-        old, new = (
-            view(params, start, (left, size, right)),
-            view(result, start, (left, size, right)),
-        )
+        left, size, right = shapes[site, 0], shapes[site, 1], shapes[site, 3]
+        old = view(params, shapes[site, 4], (left, size, right))
+        new = view(result, shapes[site, 4], (left, size, right))
         below, parent = _shares(logs[site, :right]), logs[above[site], :left]
         for a in range(left):
             total = 0.0

@@ -58,9 +58,8 @@ class NLL:
     ) -> tuple[float, np.ndarray]:
         gradient = np.zeros(len(network.params))
         logs = self.contraction(network)(network.params, -self.weights, gradient)
-        return self.loss_of(
-            logs, 0.0 if normalised else self._log_norm(network, gradient)
-        ), gradient
+        log_norm = 0.0 if normalised else self._log_norm(network, gradient)
+        return self.loss_of(logs, log_norm), gradient
 
     def loss(self, network: TensorNetwork) -> float:
         return self.loss_of(self.contraction(network)(network.params), self._log_norm(network))

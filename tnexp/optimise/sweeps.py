@@ -77,12 +77,14 @@ class _Side:
 
 
 def sweep(
-    start: Sequence[np.ndarray], loss: PairLoss, most: int, cutoffs: Iterable[float]
-) -> Iterator[Pass]:
+    start: Sequence[np.ndarray], loss: PairLoss, most: int, cutoffs: Iterable[float],
+    rough: bool = False,
+) -> Iterator[Pass]:  # fmt: skip
     """Pass from the centre to the last site, back to the first, and so on, once for each cutoff.
 
     The centre is the core with a label axis, or else the first. If an SVD fails, the chain as it
-    then stands is the last thing yielded.
+    then stands is the last thing yielded. If `rough`, for a chain without labels, a bond that has
+    its `most` keeps that size.
     """
     cores, sites = list(start), len(start)
     centre = int(np.argmax([core.shape[2] for core in cores]))
@@ -98,11 +100,11 @@ def sweep(
                 merged = loss.improve(
                     pair, lefts.covering(site), rights.covering(sites - 2 - site), site
                 )
-                if cutoff or len(second) < most or merged.back:
-                    left, right, cut = _split(merged, onwards, most, cutoff)
-                else:
+                if rough and len(second) == most:
                     ahead = second.reshape(most, -1) if onwards else first.reshape(-1, most).T
                     left, right, cut = _split_near(merged.pair[:, 0], onwards, ahead)
+                else:
+                    left, right, cut = _split(merged, onwards, most, cutoff)
             except np.linalg.LinAlgError as failure:
                 yield Pass(list(cores), error, f"stopped at bond {site + 1}: {failure}")
                 return

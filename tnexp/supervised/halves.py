@@ -51,10 +51,8 @@ def contracted(params: Arrays, u: np.ndarray) -> tuple[np.ndarray, Callable[...,
         errors = errors.T * np.minimum(1, 3 * np.sort(lengths)[len(lengths) // 2] / lengths)
         outer = (errors[:, None] * right).reshape(-1, len(lengths))
         pulls = (flat @ outer, np.einsum("cn,cbn->bn", errors, half))
-        slopes = list(map(np.empty_like, sides))
-        for each in zip(
-            sides, inputs, tapes, pulls, slopes, (at_u[:middle], at_u[middle:]), strict=True
-        ):
+        slopes, places = list(map(np.empty_like, sides)), (at_u[:middle], at_u[middle:])
+        for each in zip(sides, inputs, tapes, pulls, slopes, places, strict=True):
             _backward(*each)
         at_u[middle:] = at_u[middle:][::-1]
         return [*slopes, (left @ outer.T).reshape(top.shape)]
