@@ -142,6 +142,11 @@ def test_labels_come_back_in_their_own_types():
     )
 
 
+def test_a_masked_cell_is_a_gap():
+    model, masked = fit(CODES, rank=3), np.ma.masked_equal([[2, 0, 2, 2]], 0)
+    assert model.score_samples(masked) == model.score_samples(np.array([[2, np.nan, 2, 2]]))
+
+
 def test_arrays_go_by_position():
     model, holes = fit(CODES, rank=3), np.array([[2, np.nan, 2, 2]])
     np.testing.assert_array_equal(model.impute(holes), [[2, 2, 2, 2]])

@@ -203,7 +203,7 @@ def as_frame(table: Any) -> pd.DataFrame:
         return table
     if hasattr(table, "toarray"):
         raise InputError("sparse data is not supported; make it dense with .toarray()")
-    array = np.asarray(table, None if hasattr(table, "__array__") else object)
+    array = table if isinstance(table, np.ndarray) else np.array(table, object)
     if array.ndim != 2:
         raise InputError(
             f"a table needs rows and columns, but this has {array.ndim} dimensions. "
