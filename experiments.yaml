@@ -141,7 +141,7 @@ mnist_born:
   kind: born_images
   datasets: [han-mnist]
   ranks: [10, 20, 30, 100]
-  sweeps: {passes: 125, steps: 3, noise: 1.4, polish: 100}
+  sweeps: {passes: 140, steps: 2, noise: 2, polish: 100, taper: 10}
 
 bars_stripes:
   description: The bonds that sweeps find for 4 × 4 bars and stripes

@@ -74,6 +74,14 @@ def test_any_alphabet_and_tiny_tables(name, codes):
     assert fit.loss == pytest.approx(entropy(codes), abs=1e-4)
 
 
+@pytest.mark.parametrize("name", ["bm_real", "bm_complex"])
+def test_the_steps_on_one_pair_reach_its_optimum(name):
+    chain, codes = make_network(name, (3, 3), 3), markov_codes(200, 2)
+    loss = BornPairs(rows := make_rows(codes).distinct(), range(2), 40, RNG(0))
+    done = next(sweeps.sweep(right_canonical(chain.cores), loss, 3, [0]))
+    assert NLL(rows).loss(chain.with_cores(done.cores)) == pytest.approx(entropy(codes), abs=1e-5)
+
+
 def test_recomputed_environments_give_the_same_bits(monkeypatch):
     chain, rows = make_network("bm_real", [3] * 30, 3), make_rows(markov_codes(40, 30))
 

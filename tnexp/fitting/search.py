@@ -30,7 +30,7 @@ def explore(
 ) -> Fit:  # fmt: skip
     """Screen each start, kick the best, and polish it. Given `starts` are the only ones tried."""
     optimiser, share = optimiser or optimiser_for(spec.family), budget.share(spec.rank)
-    kicks = 0 if spec.rank == 1 or starts else round(budget.kicks * share)
+    kicks = 0 if starts else round(budget.kicks * share)
 
     def drawn() -> Iterator[TensorNetwork]:
         blank = spec.blank(objective.rows.sizes, topology)
@@ -74,6 +74,8 @@ def search(
             return Fit(same, loss, f"{EXACT}, embedded from a smaller model")
         status = f"no gain on {parent.family.name}, rank {parent.rank}"
         inherited.append(Fit(parent, loss, status))
+    # The likeliest winner goes first, so that the others can be dropped sooner.
+    parents = [fit.network for fit in sorted(inherited, key=lambda fit: fit.loss)]
     fit = best_of(own := attempt(spec, objective, parents, budget, rng), *inherited)
     if fit is own:
         return own

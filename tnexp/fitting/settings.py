@@ -73,7 +73,8 @@ class Budget:
         require_from(0, **vars(self))
 
     def share(self, rank: int) -> float:
-        return min(1.0, (self.taper / rank) ** 2) if self.taper else 1.0
+        """Of the starts and kicks. Rank 1 has a single optimum, and needs none."""
+        return (rank > 1) * (min(1.0, (self.taper / rank) ** 2) if self.taper else 1.0)
 
     def steps(self, rank: int) -> float:
         """About how many steps a search takes."""
@@ -86,7 +87,7 @@ class Sweeping:
     """How long to sweep.
 
     passes  from one end of the chain to the other
-    steps   L-BFGS steps on each pair of cores
+    steps   conjugate-gradient steps on each pair of cores
     noise   the variance of random factors on the rows' weights, at first; they fade to none.
             They let amplitudes change sign, which the likelihood alone never allows.
     cutoff  the share of a pair's squared norm that the last passes may cut to shrink its bond
