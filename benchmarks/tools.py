@@ -47,13 +47,13 @@ def generated_file(
 
 
 def best_time(job: Callable[[], object], seconds: float = 0.1) -> float:
-    """The shortest of as many runs as fit in `seconds`."""
-    times = [0.0]
-    while sum(times) < seconds:
+    """The shortest of as many runs as fit in `seconds`, and of three at least."""
+    times = list[float]()
+    while sum(times) < seconds or len(times) < 3:
         start = time.perf_counter()
         job()
         times.append(time.perf_counter() - start)
-    return min(times[1:])
+    return min(times)
 
 
 def process(*args: object, cwd: Path, source: Path = ROOT) -> dict[str, float]:

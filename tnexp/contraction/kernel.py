@@ -14,6 +14,7 @@ from tnexp.contraction.pointers import Pointer, at, view
 from tnexp.contraction.products import dot, multiply
 from tnexp.contraction.schedule import FIRST, OPEN, PRODUCT, RUN, SITE, SLOT, START, UPWARD
 from tnexp.contraction.steps import HALVES, Room, States, backward, forward, slices
+from tnexp.contraction.terms import size_of
 
 # A row's value: the product of its matrices, its squared modulus, or that summed over terms.
 LINEAR, SQUARED, PURIFIED = 0, 1, 2
@@ -89,10 +90,10 @@ def _shift(walk: _Walk, step: int) -> None:
         for k in range(entries):
             logs[n, k] = old[source, k] if fields[RUN] > _LONG_RUN else 0.0
         for k in range(0 if fields[OPEN] else entries):
-            top = max(top, logs[n, k] + math.log(abs(new[n, k].real) + abs(new[n, k].imag)))
+            top = max(top, logs[n, k] + math.log(size_of(new[n, k])))
         walk.scales[fields[SLOT], n] += top if top > -np.inf else 0.0
         for k in range(entries):
-            size, factor = abs(new[n, k].real) + abs(new[n, k].imag), 1.0
+            size, factor = size_of(new[n, k]), 1.0
             if size <= 1e-300:
                 factor = 0.0
             elif not (fields[OPEN] and _SMALL < size < _LARGE):

@@ -27,6 +27,7 @@ from tnexp.contraction.terms import (
 # Rows are taken in blocks whose messages hold about this many numbers, or this many times the
 # entries of large cores, which each block loads anew.
 _BLOCK, _PER_ENTRY, _LARGEST_BLOCK = 2**18, 4, 2**22
+_NONE = np.empty((0, 0))
 
 
 class Wiring(NamedTuple):
@@ -166,17 +167,29 @@ def _pick(odds: np.ndarray, rows: np.ndarray, chances: np.ndarray, symbols: np.n
         symbols[rows[n]] = pick
 
 
-@jit
-def down(
+def add_odds(
     net: Wiring, symbols: np.ndarray, wanted: np.ndarray, log_factor: float, starts: np.ndarray,
-    tables: np.ndarray, chances: np.ndarray,
+    tables: np.ndarray,
 ) -> None:  # fmt: skip
     """Find the value of each row with each label in a `wanted` cell, the rest being as they are.
 
     It is added, times exp(`log_factor`), to the columns of `tables` from the site's `starts` on;
-    see `_add`. Or, given uniform `chances`, a label is drawn and written to `symbols`, where the
-    later cells see it. `symbols`, `wanted` and `chances` are (site, row).
+    see `_add`. `symbols` and `wanted` are (site, row).
     """
+    _down(net, symbols, wanted, log_factor, starts, tables, _NONE)
+
+
+def draw_gaps(net: Wiring, symbols: np.ndarray, rng: np.random.Generator) -> None:
+    """Fill the gaps of `symbols` (site, row), each given its row's known and earlier cells."""
+    _down(net, symbols, symbols < 0, 0.0, np.empty(0, int), _NONE, rng.random(symbols.shape))
+
+
+@jit
+def _down(
+    net: Wiring, symbols: np.ndarray, wanted: np.ndarray, log_factor: float, starts: np.ndarray,
+    tables: np.ndarray, chances: np.ndarray,
+) -> None:  # fmt: skip
+    """The walk from the root. At each site it adds to `tables`, or draws by uniform `chances`."""
     (sites, rows), drawing = symbols.shape, len(chances) > 0
     found = up(net, symbols, plain(0), sites)
     needed = np.zeros(sites + 1, np.bool_)

@@ -16,7 +16,6 @@ from tnexp.models.topology import ROOT
 
 # The posteriors of a batch of rows hold about this many numbers.
 _BATCH = 2**19
-_NONE = np.empty((0, 0))
 
 
 def marginal(mixture: Mixture, columns: Sequence[int]) -> np.ndarray:
@@ -60,7 +59,7 @@ def posteriors(
             own, done = tables[done : done + len(block)], done + len(block)
             for member, factor, places in zip(members, factors, starts, strict=True):
                 sites = member.symbols(cells), by_site(asked, member.topology.columns)
-                messages.down(member.wiring, *sites, factor, places, own, _NONE)
+                messages.add_odds(member.wiring, *sites, factor, places, own)
         for k in columns.tolist():
             table = tables[(some := wanted[rows, k]), ends[k] - widths[k] : ends[k] - 1]
             totals = np.einsum("nx->n", table)

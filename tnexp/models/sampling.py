@@ -55,8 +55,7 @@ def completed(
 
     def draw(job: tuple[tuple[TensorNetwork, np.ndarray], np.random.Generator]) -> None:
         (member, block), rng = job
-        symbols, unused = member.symbols(filled[block]), (np.empty(0, int), np.empty((0, 0)))
-        messages.down(member.wiring, symbols, symbols < 0, 0.0, *unused, rng.random(symbols.shape))
+        messages.draw_gaps(member.wiring, symbols := member.symbols(filled[block]), rng)
         filled[block] = symbols[list(member.topology.sites)].T
 
     spread(draw, list(zip(jobs, rng.spawn(len(jobs)), strict=True)))

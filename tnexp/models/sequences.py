@@ -21,7 +21,6 @@ from tnexp.models.transfer import mirrored, terms_of
 _BLOCK = 2**20
 # Gaps are filled in stretches of this length, which keep a message for each position.
 _STRETCH = 1024
-_NONE = np.empty((0, 0))
 # Codes, and the starts and lengths of some sequences among them.
 Where = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -31,7 +30,7 @@ def _passed(chain: SharedChain, core: np.ndarray, message: Message, where: Where
 
 
 def _opening(boundary: np.ndarray, rows: int) -> Message:
-    return Message(boundary[:, 0].repeat(rows, axis=0), np.zeros(rows), _NONE)
+    return Message(boundary[:, 0].repeat(rows, axis=0), np.zeros(rows), np.empty((0, 0)))
 
 
 def _blocks(chain: SharedChain, data: Sequences) -> list[np.ndarray]:
@@ -127,9 +126,9 @@ def _within(
     symbols = np.pad(codes[places], [(1, 1), (0, 0)])
     tables, gaps = np.zeros((rows, length, chain.size + 1)), symbols == MISSING
     tables[..., -1] = -np.inf
-    messages.down(
+    messages.add_odds(
         wiring._replace(shapes=shapes, above=above), symbols, gaps, 0.0, above * (chain.size + 1),
-        tables.reshape(rows, -1), _NONE,
+        tables.reshape(rows, -1),
     )  # fmt: skip
     return places.T[gaps[1:-1].T], _normalised(tables[gaps[1:-1].T][:, :-1])
 

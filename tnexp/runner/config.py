@@ -77,6 +77,8 @@ def _names(value: Any) -> list[Any]:
     return _as_list(value)
 
 
+Count = Annotated[int, Field(ge=1)]
+Whole = Annotated[int, Field(ge=0)]
 _some = Field(min_length=1)
 Sizes = Annotated[list[int], BeforeValidator(_sizes), _some]
 Indices = Annotated[list[int], BeforeValidator(_indices), _some]

@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Annotated
 
 import pandas as pd
-from pydantic import Field
 
 from tnexp.experiments.base import Experiment, Labels, Plan
 from tnexp.experiments.circuit_born import work
 from tnexp.runner.cells import Cell
-from tnexp.runner.config import Names, Sizes, one_of
+from tnexp.runner.config import Count, Names, Sizes, one_of
 
 
 class CircuitBorn(Experiment):
@@ -19,7 +18,7 @@ class CircuitBorn(Experiment):
 
     variants: Annotated[Names, one_of("variant", work.EDGES)]
     layers: Sizes
-    generations: Annotated[int, Field(ge=1)] = 3000
+    generations: Count = 3000
 
     def grid(self) -> list[Labels]:
         return [{"variant": name, "layers": n} for name in self.variants for n in self.layers]

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Annotated
 
 import pandas as pd
-from pydantic import Field, field_validator
+from pydantic import field_validator
 
 from tnexp.errors import InputError
 from tnexp.experiments.base import Experiment, Labels, Plan
 from tnexp.experiments.circuits import work
 from tnexp.experiments.image_classifier.experiment import planned_images
 from tnexp.runner.cells import Cell
-from tnexp.runner.config import Names, one_of
+from tnexp.runner.config import Names, Whole, one_of
 
 Variants = Annotated[Names, one_of("variant", work.VARIANTS)]
 
@@ -29,7 +29,7 @@ class CircuitClassifiers(Experiment):
     pairs: Names = [f"{a}v{b}" for a, b in combinations(range(10), 2)]
     variants: Variants
     further: Variants | None = None
-    validation: Annotated[int, Field(ge=0)] = 0
+    validation: Whole = 0
 
     @field_validator("pairs")
     @classmethod

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pandas as pd
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, model_validator
 
 from tnexp.errors import needs_extra, unknown
 from tnexp.experiments.base import Experiment, Labels, Plan
@@ -15,7 +15,7 @@ from tnexp.experiments.classifiers.work import classify
 from tnexp.experiments.image_classifier.checks import held_out_name
 from tnexp.experiments.image_classifier.experiment import planned_images
 from tnexp.runner.cells import Cell
-from tnexp.runner.config import Names, Settings
+from tnexp.runner.config import Count, Names, Settings, Whole
 
 
 def _typed(value: Any) -> Any:
@@ -41,7 +41,7 @@ class Variant(Settings):
     """
 
     model: Literal["linear", "kernel", "mps", "tree_features", "tree", "string_bond", "perceptron"]
-    pool: Annotated[int, Field(ge=1)] = 1
+    pool: Count = 1
     settings: Arguments = {}
     on: dict[str, Arguments] = {}
     at_most: dict[str, float] = {}
@@ -54,7 +54,7 @@ class Classifiers(Experiment):
     datasets: Names
     variants: dict[str, Variant]
     only: Names | None = None
-    validation: Annotated[int, Field(ge=0)] = 0
+    validation: Whole = 0
 
     @model_validator(mode="after")
     def _names_its_variants(self) -> Self:

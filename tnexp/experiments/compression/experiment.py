@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from tnexp.experiments.base import Labels, Plan
 from tnexp.experiments.compression.work import search_tensor
@@ -16,7 +16,7 @@ from tnexp.fitting.spec import Spec
 from tnexp.models.families import TENSOR_FAMILIES
 from tnexp.optimise.objectives import KL
 from tnexp.runner.cells import digest, generator
-from tnexp.runner.config import Indices, Names, one_of
+from tnexp.runner.config import Indices, Names, Whole, one_of
 
 SHAPES = {"matrix20": (20, 20), "binary8": (2,) * 8}
 
@@ -30,7 +30,7 @@ def random_tensor(shape: str, instance: int, seed: int) -> np.ndarray:
 class Compression(Ladder):
     shapes: Annotated[Names, one_of("shape", SHAPES)]
     instances: Indices
-    tensor_seed: Annotated[int, Field(ge=0)] = 0
+    tensor_seed: Whole = 0
     models: Annotated[Names, one_of("model", TENSOR_FAMILIES)]
     expect: list[Literal["paper", "reference"]] = []
 

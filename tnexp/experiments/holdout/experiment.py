@@ -26,7 +26,7 @@ from tnexp.models.bayesnet import GRAPHS
 from tnexp.models.families import TABLE_FAMILIES
 from tnexp.models.topology import CHAIN, STAR
 from tnexp.runner.cells import Cell, generator
-from tnexp.runner.config import Indices, Names, one_of
+from tnexp.runner.config import Indices, Names, Whole, one_of
 
 SHARES = (0.64, 0.16, 0.2)  # training, validation, test
 FEWEST_ROWS = 10
@@ -36,7 +36,7 @@ class Holdout(OnTables):
     models: Annotated[Names, one_of("model", [*TABLE_FAMILIES, *GRAPHS, MIXTURE])]
     latent_classes: bool = False
     splits: Indices = [0]
-    split_seed: Annotated[int, Field(ge=0)] = 0
+    split_seed: Whole = 0
     effort: Annotated[float, Field(gt=0)] = 1.0
 
     def networks(self) -> list[tuple[str, Spec]]:

@@ -3,11 +3,10 @@
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, field_validator
+from pydantic import field_validator
 
 from tnexp.data.benchmarks import labelled_images
 from tnexp.errors import InputError
@@ -15,7 +14,7 @@ from tnexp.experiments.base import Experiment, Labels, Plan
 from tnexp.experiments.image_classifier import checks
 from tnexp.experiments.image_classifier.work import fit_image_classifier
 from tnexp.runner.cells import Cell
-from tnexp.runner.config import Names, Sizes
+from tnexp.runner.config import Count, Names, Sizes, Whole
 from tnexp.supervised.training import ClassifierOptions
 
 
@@ -42,9 +41,9 @@ class ImageClassifier(Experiment):
 
     datasets: Names
     ranks: Sizes
-    pool: Annotated[int, Field(ge=1)] = 2
+    pool: Count = 2
     shifts: bool = False
-    validation: Annotated[int, Field(ge=0)] = 0
+    validation: Whole = 0
     classifier: ClassifierOptions = ClassifierOptions()
 
     @field_validator("ranks")

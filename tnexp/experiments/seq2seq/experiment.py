@@ -3,17 +3,14 @@
 import math
 from functools import partial
 from pathlib import Path
-from typing import Annotated
 
 import pandas as pd
-from pydantic import Field, field_validator
+from pydantic import field_validator
 
 from tnexp.experiments.base import Experiment, Labels, Plan
 from tnexp.experiments.seq2seq.work import Task, solve
 from tnexp.runner.cells import Cell
-from tnexp.runner.config import Names
-
-Count = Annotated[int, Field(ge=1)]
+from tnexp.runner.config import Count, Names
 
 
 class SequenceToSequence(Experiment):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 import pandas as pd
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, field_validator
 
 from tnexp.errors import unknown
 from tnexp.experiments.base import Experiment, Labels, Plan
@@ -13,7 +13,7 @@ from tnexp.experiments.published import numbers
 from tnexp.experiments.tomita import checks, work
 from tnexp.fitting.settings import FitOptions
 from tnexp.runner.cells import Cell
-from tnexp.runner.config import Sizes
+from tnexp.runner.config import Count, Sizes
 
 
 class Tomita(Experiment):
@@ -22,8 +22,8 @@ class Tomita(Experiment):
     grammars: Sizes
     lengths: Sizes
     model: Annotated[str, AfterValidator(lambda name: FitOptions(name).model)] = "bm_real"
-    rank: Annotated[int, Field(ge=1)] | None = None
-    samples: Annotated[int, Field(ge=1)] = 10_000
+    rank: Count | None = None
+    samples: Count = 10_000
 
     @field_validator("grammars")
     @classmethod
