@@ -52,7 +52,7 @@ def test_the_gradient_matches_finite_differences():
     np.testing.assert_allclose(gradient[:48], np.subtract(ups, downs) / 2e-6, atol=1e-7)
 
 
-@pytest.mark.parametrize("window", Window.within(4, 5))
+@pytest.mark.parametrize("window", list(Window.within(4, 5)))
 @pytest.mark.parametrize("length", [5, 12])
 def test_an_operator_holds_each_window_exactly(window, length):
     data = Pairs(X[:60, :length], RNG(0).integers(3, size=(60, length)), (2, 3))
