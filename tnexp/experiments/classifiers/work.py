@@ -10,6 +10,7 @@ import tnexp
 from tnexp.api import model_file
 from tnexp.experiments.image_classifier.work import pooled
 from tnexp.runner.cells import Outcome
+from tnexp.supervised.validation import logistic_regression
 
 # Training errors are measured on this many images, and this many test images are drawn.
 _MEASURED, _DRAWN = 5000, 600
@@ -31,9 +32,7 @@ class Fitted(NamedTuple):
 
 
 def _linear(task: Task, **settings: Any) -> Fitted:
-    from sklearn.linear_model import LogisticRegression
-
-    model = LogisticRegression(**settings).fit(task.x, task.y)
+    model = logistic_regression(**settings).fit(task.x, task.y)
     return Fitted(model.predict, model.coef_.size + model.intercept_.size)
 
 
