@@ -123,6 +123,7 @@ def draw_bonds(axes: Axes, rows: pd.DataFrame) -> None:
         axes.plot(row.bonds, marker=marker, label=f"rank {row.rank}")
     axes.set(title="Bond sizes along the chain", xlabel="Bond", ylabel="Size")
     axes.set_ylim(0, 1.25 * axes.get_ylim()[1])
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend(fontsize=8, ncols=4, loc="upper center")
 
 
