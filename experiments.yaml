@@ -180,7 +180,7 @@ classifiers:
   # `pool` averages blocks of pixels. `on` has settings for one data set, and `at_most` the error
   # that `tnexp check` allows there. `seconds` only orders the work.
   variants:
-    linear: {model: linear, settings: {C: 0.1, max_iter: 300}, seconds: 30}
+    linear: {model: linear, settings: {alpha: 10, max_iter: 300}, seconds: 30}
     kernel: {model: kernel, pool: 2, settings: {C: 10}, seconds: 120}
     mps: {model: mps, pool: 2, settings: {rank: 20, epochs: 24}}
     top-tensor:

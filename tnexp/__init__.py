@@ -4,12 +4,11 @@ The estimators are imported on first use, so that the command line starts quickl
 """
 
 import importlib
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    import os
-
     from tnexp.api.circuit import CircuitClassifier
     from tnexp.api.classifier import MPSClassifier
     from tnexp.api.density import DensityModel
@@ -47,7 +46,7 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
-def load(path: "str | os.PathLike[str]") -> Any:
+def load(path: str | os.PathLike[str]) -> Any:
     """The estimator in a model file."""
     from tnexp.api import model_file
 

@@ -6,7 +6,7 @@ from typing import Any
 from tqdm import tqdm
 
 
-def progress_bar(title: str, total: float) -> "tqdm[Any]":
+def progress_bar(title: str, total: float) -> tqdm[Any]:
     """On standard error, with the time left. A log file gets a line only now and then."""
     return tqdm(
         total=total,

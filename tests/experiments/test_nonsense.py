@@ -25,7 +25,7 @@ SENSIBLE = {
 
 
 # This result fails its check. Half of ad's test rows repeat a training row.
-FAILING = {"debd": ["ad: 12.465, which is -15.55% from the best published value"]}
+FAILING = {"debd": ["ad: 12.548, which is -14.99% from the best published value"]}
 
 
 def all_faults(name, **changes):

@@ -116,7 +116,7 @@ def test_optimisers_say_why_they_stopped_and_leave_their_input_alone(name, optim
     before = [core.copy() for core in chain.cores]
     assert settle(optimise, chain, target, 3, 1e-6).status == "step budget"
     assert settle(optimise, chain, target, 5000, 1e-6).status == "converged"
-    assert all(map(np.array_equal, before, chain.cores))
+    assert all(map(np.array_equal, before, chain.cores, strict=True))
 
 
 def test_a_fit_is_dropped_only_if_its_rival_is_out_of_reach():

@@ -71,7 +71,7 @@ def say(*lines: str) -> None:
         click.echo(line, err=True)
 
 
-def show(table: "pd.DataFrame") -> None:
+def show(table: pd.DataFrame) -> None:
     for line in table.to_string(float_format="{:.3f}".format, na_rep="-").splitlines():
         click.echo(line.rstrip())
 
@@ -102,9 +102,9 @@ def _stop(number: int, _frame: object) -> None:
 
 
 @contextmanager
-def workers(jobs: int | None, scheduler: str | None = None) -> Iterator["Workers"]:
+def workers(jobs: int | None, scheduler: str | None = None) -> Iterator[Workers]:
     """The workers, shut down in good order also after Ctrl-C or SIGTERM."""
-    from tnexp.runner.workers import Workers, local_workers
+    from tnexp.runner.workers import local_workers
 
     if jobs and scheduler:
         raise InputError("--jobs counts local processes, so it does not go with --scheduler")

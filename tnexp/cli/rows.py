@@ -26,12 +26,12 @@ unseen_option = click.option(
 )
 
 
-def _read_all(path: Path, reading: dict[str, Any], fitted: "LabelledMixture") -> "RawTable":
+def _read_all(path: Path, reading: dict[str, Any], fitted: LabelledMixture) -> RawTable:
     """For an answer about each row, so with those that are empty."""
     return tables.read(path, reading, fitted.codebook, whole=True)
 
 
-def _row_names(table: "RawTable", codebook: "Codebook", text: bool) -> dict[str, Any]:
+def _row_names(table: RawTable, codebook: Codebook, text: bool) -> dict[str, Any]:
     """The table's id columns."""
     from tnexp.data.writing import converted
 
@@ -75,7 +75,7 @@ def score(
 
 
 def _score(
-    fitted: "Labelled", table: Path, reading: dict[str, Any], unseen: str, per_row: Path | None
+    fitted: Labelled, table: Path, reading: dict[str, Any], unseen: str, per_row: Path | None
 ) -> dict[str, Any]:
     import pandas as pd
 

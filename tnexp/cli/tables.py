@@ -73,7 +73,7 @@ table_options = _together(
 )
 
 
-def how_to_read(options: dict[str, Any], characters: bool = False) -> "FileOptions":
+def how_to_read(options: dict[str, Any], characters: bool = False) -> FileOptions:
     """The `file_options` among `options`. An empty separator may ask for single `characters`."""
     from tnexp.data.formats.header import FileOptions
     from tnexp.data.notation import Hints
@@ -91,8 +91,8 @@ def how_to_read(options: dict[str, Any], characters: bool = False) -> "FileOptio
 
 
 def read(
-    path: Path, options: dict[str, Any], known: "Codebook | None" = None, whole: bool = False
-) -> "RawTable":
+    path: Path, options: dict[str, Any], known: Codebook | None = None, whole: bool = False
+) -> RawTable:
     """`known` is the model that will take the table."""
     from tnexp.data.reading import read_table
 
@@ -103,7 +103,7 @@ def read(
     return table
 
 
-def load(path: Path, options: dict[str, Any]) -> "Table":
+def load(path: Path, options: dict[str, Any]) -> Table:
     """The table ready for fitting, by `table_options`. Says what was read."""
     from tnexp.data.table import TableOptions, make_table
 

@@ -32,13 +32,13 @@ prefix_option = click.option(
 )
 
 
-def either_in(path: Path) -> "LabelledMixture | LabelledChain":
+def either_in(path: Path) -> LabelledMixture | LabelledChain:
     from tnexp.api.model_file import LabelledChain, LabelledMixture, load
 
     return load(path, LabelledMixture | LabelledChain)
 
 
-def mixture_in(path: Path) -> "LabelledMixture":
+def mixture_in(path: Path) -> LabelledMixture:
     from tnexp.api.model_file import LabelledMixture, load
 
     return load(path, LabelledMixture)

@@ -90,7 +90,7 @@ class Layout:
         return {gaps: fitting(self.rule(gaps)) for gaps in (False, True)}
 
     @cached_property
-    def normaliser(self) -> "Contraction":
+    def normaliser(self) -> Contraction:
         """The row in which every cell is missing. Its value is Z."""
         return Contraction(self, np.full((1, len(self.columns)), MISSING))
 

@@ -5,14 +5,12 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 import platformdirs
 from numba.core.caching import FunctionCache
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # Sums may be reordered and fused, but infinities and NaN keep their meaning.
 _OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
@@ -54,17 +52,17 @@ class _Cache(FunctionCache):
             super().save_overload(sig, data)
 
 
-def jit(function: F) -> F:
+def jit[F: Callable](function: F) -> F:
     """Compile a function that only Python calls. It releases the GIL, and is cached if possible."""
     return _cached(function, _OPTIONS)
 
 
-def shared(function: F) -> F:
+def shared[F: Callable](function: F) -> F:
     """A `jit` that compiled code calls too. Its arithmetic is strict, like a `helper`'s."""
     return _cached(function, _OPTIONS | {"fastmath": False})
 
 
-def _cached(function: F, options: dict[str, Any]) -> F:
+def _cached[F: Callable](function: F, options: dict[str, Any]) -> F:
     compiled: Any = numba.njit(nogil=True, **options)(function)
     if _FOLDER:
         config: Any = numba.config
@@ -76,7 +74,7 @@ def _cached(function: F, options: dict[str, Any]) -> F:
     return cast(F, compiled)
 
 
-def helper(function: F) -> F:
+def helper[F: Callable](function: F) -> F:
     """Compile a function that only compiled code calls, with strict arithmetic.
 
     Each caller holds a copy that is optimised again, and which copy runs depends on whether the
@@ -86,13 +84,13 @@ def helper(function: F) -> F:
     return cast(F, numba.njit(**options)(function))
 
 
-def melted(function: F) -> F:
+def melted[F: Callable](function: F) -> F:
     """A `helper` that melts into its caller. It can neither make an array nor return one."""
     options: Any = _OPTIONS | _INTERNAL | {"fastmath": False, "_nrt": False}
     return cast(F, numba.njit(forceinline=True, **options)(function))
 
 
-def inlined(function: F) -> F:
+def inlined[F: Callable](function: F) -> F:
     """A helper whose sums may be vectorised. So its caller, which it joins, must be a `jit`."""
     return cast(F, numba.njit(forceinline=True, **_OPTIONS, **_INTERNAL)(function))
 

@@ -8,14 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from tnexp.machine import usable_cores
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _ACCELERATE = "/System/Library/Frameworks/Accelerate.framework/Accelerate"
 _SINGLE_THREADED = 1  # Accelerate's name for it
@@ -64,7 +60,7 @@ def serial_blas() -> Iterator[None]:
 
 
 @contextmanager
-def _setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+def _setting[T](variable: ContextVar[T], value: T) -> Iterator[None]:
     token = variable.set(value)
     try:
         yield
@@ -101,7 +97,7 @@ def _pool(process: int, threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, initializer=_start_thread)
 
 
-def spread(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def spread[T, R](function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """`function` of each item, in order, on all cores. Calls from within it use one."""
     if len(items) < 2 or _alone.get():
         return [function(item) for item in items]

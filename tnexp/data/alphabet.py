@@ -83,7 +83,7 @@ class RawSequences:
 def _factorised(flat: np.ndarray) -> tuple[np.ndarray, list[Any]]:
     try:
         codes, values = pd.factorize(flat.reshape(len(flat)))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError("a symbol must be a label, not a list or a record") from None
     return codes, list(values)
 

@@ -57,7 +57,7 @@ class Bins:
     @classmethod
     def fit(
         cls, values: np.ndarray, counts: np.ndarray, weights: np.ndarray, most: int | None
-    ) -> "Bins":
+    ) -> Bins:
         """For sorted, distinct `values`. A frequent one is alone, and the rest share quantiles.
 
         One more bin at each end holds what lies outside all of them.
@@ -90,7 +90,7 @@ class Bins:
         )  # fmt: skip
 
     @classmethod
-    def between(cls, edges: Sequence[float]) -> "Bins":
+    def between(cls, edges: Sequence[float]) -> Bins:
         """Where only edges are known, values lie evenly between them, and at the outer ones."""
         decimals, _ = _precision(np.array(edges, float))
         step = 0.0 if decimals is None else 10.0**-decimals

@@ -44,12 +44,12 @@ class Cells:
     text: bool = False
 
     @classmethod
-    def of(cls, name: str, column: pd.Series) -> "Cells":
+    def of(cls, name: str, column: pd.Series) -> Cells:
         if isinstance(column.dtype, pd.CategoricalDtype):
             return cls(column.cat.codes.to_numpy(), column.cat.categories, column.dtype)
         try:
             codes, values = pd.factorize(column)
-        except (TypeError, NotImplementedError):
+        except TypeError, NotImplementedError:
             raise InputError(f"column {name!r} holds lists or records; leave it out") from None
         return cls(codes, values, column.dtype)
 
@@ -109,7 +109,7 @@ class RawTable:
             self._places.setdefault(name, []).append(k)
 
     @classmethod
-    def of(cls, frame: pd.DataFrame) -> "RawTable":
+    def of(cls, frame: pd.DataFrame) -> RawTable:
         return cls(list(frame.columns), frame.index, [column for _, column in frame.items()])
 
     def __len__(self) -> int:
@@ -147,16 +147,16 @@ class RawTable:
     def _empty(self) -> Cells:
         return Cells(np.full(len(self), -1, np.int8), [], text=bool(self.separator))
 
-    def with_empty(self, keys: Sequence[Any]) -> "RawTable":
+    def with_empty(self, keys: Sequence[Any]) -> RawTable:
         """With further columns, all of gaps."""
         columns, added = [*self.columns, *(self._empty() for _ in keys)], list(map(label_of, keys))
         return replace(self, keys=[*self.keys, *keys], columns=columns, added=[*self.added, *added])
 
-    def emptied(self, place: int | None) -> "RawTable":
+    def emptied(self, place: int | None) -> RawTable:
         columns = [self._empty() if k == place else each for k, each in enumerate(self.columns)]
         return replace(self, columns=columns)
 
-    def take(self, rows: np.ndarray) -> "RawTable":
+    def take(self, rows: np.ndarray) -> RawTable:
         """The rows of a mask."""
         if rows.all():
             return self
@@ -185,7 +185,7 @@ def put(column: pd.Series, rows: np.ndarray, values: Any) -> pd.Series:
         )
     try:
         column.iloc[rows] = values.array
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         column = column.astype(object)
         column.iloc[rows] = values.to_numpy(object)
         return column.infer_objects() if len(rows) == len(column) else column

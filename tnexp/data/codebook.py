@@ -87,7 +87,7 @@ class Codebook:
     ids: Sequence[str] = ()
 
     @classmethod
-    def numbered(cls, sizes: Sequence[int]) -> "Codebook":
+    def numbered(cls, sizes: Sequence[int]) -> Codebook:
         """Columns and labels named 0, 1, ..., as for the axes of a tensor."""
         return cls(tuple(Column(str(k), tuple(map(str, range(n)))) for k, n in enumerate(sizes)))
 
@@ -113,7 +113,7 @@ class Codebook:
         } | {key: value for key, value in optional.items() if value}
 
     @classmethod
-    def from_meta(cls, meta: Mapping[str, Any]) -> tuple["Codebook", list[int]]:
+    def from_meta(cls, meta: Mapping[str, Any]) -> tuple[Codebook, list[int]]:
         """The inverse of `to_meta`: the codebook, and the order in which it was listed."""
         names, labels = meta["columns"], dict(zip(meta["columns"], meta["categories"], strict=True))
         places = {name: k for k, name in enumerate(dict.fromkeys(meta.get("table_order", names)))}

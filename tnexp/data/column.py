@@ -67,7 +67,7 @@ class Column:
         return meta | ({} if self.key is None else {"key": self.key})
 
     @classmethod
-    def from_meta(cls, name: str, labels: Any, file: Mapping[str, Any]) -> "Column":
+    def from_meta(cls, name: str, labels: Any, file: Mapping[str, Any]) -> Column:
         """From a model file's `meta`. Before kinds, it had only edges and three `dtypes`."""
         meta, edges = file.get("types", {}).get(name, {}), file.get("bins", {}).get(name)
         notation, storage = Notation(**meta.get("notation", {})), Storage(**meta.get("storage", {}))
@@ -117,7 +117,7 @@ class Column:
 
     def lookup(
         self, cells: Cells, hints: Hints, merge_case: bool
-    ) -> tuple[np.ndarray, np.ndarray, "Column"]:
+    ) -> tuple[np.ndarray, np.ndarray, Column]:
         """Each value's code (or MISSING, or UNSEEN), and if it lies in a bin its number.
 
         Also this column, as these cells write it.

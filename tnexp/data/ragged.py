@@ -17,7 +17,7 @@ class Sequences:
     size: int
 
     @classmethod
-    def of(cls, rows: np.ndarray, size: int) -> "Sequences":
+    def of(cls, rows: np.ndarray, size: int) -> Sequences:
         """From (sequence, position)."""
         return cls(rows.astype(np.int16).ravel(), np.full(len(rows), rows.shape[1]), size)
 
@@ -36,12 +36,12 @@ class Sequences:
         """The sequence to which each of these places among the `codes` belongs."""
         return np.searchsorted(self.lengths.cumsum(), places, side="right")
 
-    def take(self, rows: np.ndarray) -> "Sequences":
+    def take(self, rows: np.ndarray) -> Sequences:
         """These sequences, in their present order."""
         kept = np.isin(np.arange(len(self)), rows)
         return Sequences(self.codes[kept.repeat(self.lengths)], self.lengths[kept], self.size)
 
-    def cut(self, width: int) -> "Sequences":
+    def cut(self, width: int) -> Sequences:
         """Each in as few even pieces as are no longer than `width`."""
         counts = -(-self.lengths // width)
         whole, pieces = self.lengths.repeat(counts), counts.repeat(counts)

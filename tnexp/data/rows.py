@@ -43,11 +43,11 @@ class Rows:
         known = np.count_nonzero(self.codes != MISSING) / self.codes.size
         return known**2 * self.total**2 / float((self.weights * each).sum())
 
-    def take(self, which: np.ndarray | slice) -> "Rows":
+    def take(self, which: np.ndarray | slice) -> Rows:
         each = None if self.each is None else self.each[which]
         return replace(self, codes=self.codes[which], weights=self.weights[which], each=each)
 
-    def sample(self, most: int) -> "Rows":
+    def sample(self, most: int) -> Rows:
         """At most this many of the rows, and always the same ones."""
         if len(self) <= most:
             return self
@@ -59,7 +59,7 @@ class Rows:
         codes[:, self.targets] = MISSING
         return codes
 
-    def focused(self, focus: float) -> "Rows":
+    def focused(self, focus: float) -> Rows:
         """Rows whose log-likelihood is that of these, plus `focus` times that of the targets.
 
         The latter is log P(row) - log P(row without them), so half of the weights are negative.
@@ -70,7 +70,7 @@ class Rows:
         weights = np.concatenate([(1 + focus) * self.weights, -focus * self.weights])
         return replace(self, codes=codes, weights=weights, each=None)
 
-    def distinct(self) -> "Rows":
+    def distinct(self) -> Rows:
         """Equal rows merged and sorted, so that neighbours share prefixes. Weight 0 is dropped."""
         codes = np.ascontiguousarray(self.codes[self.weights > 0], ">i2")
         keys = codes.view(f"V{2 * codes.shape[1]}").ravel()

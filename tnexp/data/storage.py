@@ -35,7 +35,7 @@ class Storage(NamedTuple):
     dtype: str | None = None
 
     @classmethod
-    def of(cls, cells: Cells, present: np.ndarray) -> "Storage":
+    def of(cls, cells: Cells, present: np.ndarray) -> Storage:
         """Judged by the `present` values. Text holds what pandas would read it as."""
         dtype = None if cells.dtype is None else str(cells.dtype)
         if isinstance(cells.dtype, pd.CategoricalDtype) and cells.dtype.ordered:
@@ -62,7 +62,7 @@ class Storage(NamedTuple):
         for label in labels:
             try:
                 values.append(_VALUES.get(self.holds, str)(label) if label else None)
-            except (ValueError, ArithmeticError):
+            except ValueError, ArithmeticError:
                 values.append(label)
         if self.dtype and self.dtype.endswith("category"):
             known = pd.Index([value for value in values if value is not None])
@@ -82,7 +82,7 @@ class Storage(NamedTuple):
     def _pandas_type(self) -> Any:
         try:
             return self.dtype and pd.api.types.pandas_dtype(self.dtype)
-        except (TypeError, NotImplementedError):  # pandas cannot read every name that it writes
+        except TypeError, NotImplementedError:  # pandas cannot read every name that it writes
             return None
 
     def cast(self, values: pd.Series) -> Any:
@@ -91,7 +91,7 @@ class Storage(NamedTuple):
             try:
                 if (typed := values.astype(dtype)).isna().equals(values.isna()):
                     return typed.array
-            except (TypeError, ValueError, OverflowError):  # a note among the numbers
+            except TypeError, ValueError, OverflowError:  # a note among the numbers
                 pass
         # Beside a null, pandas would round whole numbers to floats.
         return (

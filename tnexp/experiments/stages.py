@@ -105,7 +105,7 @@ def state(name: str, experiment: Experiment, out: Path) -> str:
         cells = experiment.plan(out, fetch=False).cells
         stored = survey(cells, Store(out)).rows
         count = sum(cell.key in stored for cell in cells)
-    except (InputError, RunError):  # its data is not here, so nothing can be stored for it
+    except InputError, RunError:  # its data is not here, so nothing can be stored for it
         count = 0
     result = _result_state(result_path(out, name), experiment)
     return f"{count:,}/{len(experiment.grid()):,} cells stored, {result}"

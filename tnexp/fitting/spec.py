@@ -18,12 +18,12 @@ class Spec(NamedTuple):
     purification: int = 1
 
     @classmethod
-    def of(cls, name: str, rank: int, purification: int) -> "Spec":
+    def of(cls, name: str, rank: int, purification: int) -> Spec:
         """With `purification` only if the family has one."""
         return cls(name, rank, purification if family_named(name).purified else 1)
 
     @classmethod
-    def of_row(cls, row: Mapping[str, Any]) -> "Spec":
+    def of_row(cls, row: Mapping[str, Any]) -> Spec:
         """From a result's row, in which only an LPS has a `purification`."""
         size = row["purification"] if FAMILIES[row["model"]].purified else 1
         return cls(row["model"], int(row["rank"]), int(size))
@@ -35,7 +35,7 @@ class Spec(NamedTuple):
     def __str__(self) -> str:
         return f"{self.name}/{self.rank}" + f"/μ={self.purification}" * self.family.purified
 
-    def capped(self, sizes: Sequence[int], topology: Topology | None = None) -> "Spec":
+    def capped(self, sizes: Sequence[int], topology: Topology | None = None) -> Spec:
         """At the largest rank, up to its own, that columns of these sizes can use."""
         return self._replace(rank=max(self.bonds(sizes, topology or _in_order(sizes))))
 
@@ -63,7 +63,7 @@ class Spec(NamedTuple):
         shapes = self.shapes(sizes, topology := topology or _in_order(sizes), trimmed)
         return TensorNetwork.of(self.family, list(map(np.zeros, shapes)), topology)
 
-    def parents(self, ladder: Sequence[int] | None, families: Collection[str]) -> list["Spec"]:
+    def parents(self, ladder: Sequence[int] | None, families: Collection[str]) -> list[Spec]:
         """What it starts from, among `families`. `ladder` lists the ranks; None is all."""
         rungs = [r for r in ([self.rank - 1] if ladder is None else ladder) if 0 < r < self.rank]
         parents = [self._replace(rank=max(rungs))] if rungs else []

@@ -33,7 +33,7 @@ class Trial(NamedTuple):
     window: Window
     operator: Operator | None = None
 
-    def beats(self, other: "Trial") -> bool:
+    def beats(self, other: Trial) -> bool:
         return self.nll < other.nll * (1 - _THRIFT) - _LEAST
 
 
@@ -102,7 +102,7 @@ def fit_operator(data: Pairs, rank: int | None, rng: np.random.Generator) -> tup
     windows = list(Window.within(reach * bool(aside), length))
     scores = spread(lambda window: window.nll(window.tables(train), valid), windows)
     best = Trial(scores[0], windows[0])
-    for trial in map(Trial, scores, windows):
+    for trial in map(Trial, scores, windows, strict=True):
         best = trial if trial.beats(best) else best
     bases = dict.fromkeys([windows[0], best.window._replace(shared=True), best.window])
     for window in bases if aside and length > 1 else ():

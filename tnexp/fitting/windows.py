@@ -24,7 +24,7 @@ class Pairs(NamedTuple):
     outputs: np.ndarray
     sizes: tuple[int, int]
 
-    def take(self, rows: np.ndarray) -> "Pairs":
+    def take(self, rows: np.ndarray) -> Pairs:
         return Pairs(self.inputs[rows], self.outputs[rows], self.sizes)
 
     def combined(self, positions: list[int]) -> np.ndarray:
@@ -44,7 +44,7 @@ class Window(NamedTuple):
     shared: bool = True
 
     @classmethod
-    def within(cls, reach: int, length: int) -> Iterator["Window"]:
+    def within(cls, reach: int, length: int) -> Iterator[Window]:
         """Those whose bond carries no more than `reach` inputs, the narrowest first."""
         for width in range(min(reach, length - 1) + 1):
             rounds = [False] + [True] * (0 < 2 * width <= reach)

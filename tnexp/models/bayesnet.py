@@ -25,7 +25,7 @@ class BayesNet:
     tables: Sequence[np.ndarray]
 
     @classmethod
-    def fit(cls, rows: Rows, parents: Graph, pseudo_count: float = 0.0) -> "BayesNet":
+    def fit(cls, rows: Rows, parents: Graph, pseudo_count: float = 0.0) -> BayesNet:
         """Count each table on the rows where all its columns are known; an empty one is uniform."""
         tables = []
         for child, family in enumerate(parents):

@@ -54,7 +54,7 @@ class Registers(NamedTuple):
     purification: int
 
     @classmethod
-    def of(cls, chain: TensorNetwork) -> "Registers":
+    def of(cls, chain: TensorNetwork) -> Registers:
         if not chain.family.squared:
             raise InputError(
                 f"only a Born machine or an LPS is a circuit, and this is {chain.family.name}"

@@ -34,7 +34,7 @@ def in_data(data: Sequences, groups: np.ndarray, distances: np.ndarray) -> np.nd
     for n in distances:
         pairs = (codes[:-n] * (count + 1) + codes[n:])[owners[:-n] == owners[n:]]
         joint = np.bincount(pairs, minlength=(count + 1) ** 2).reshape(count + 1, -1)[:-1, :-1]
-        found.append(_strength(joint) ** 2 - (count - 1) ** 2 / max(1, joint.sum()))
+        found.append(_strength(joint) ** 2 - (count - 1) ** 2 / (joint.sum() or 1))
     return np.sqrt(np.maximum(found, 0))
 
 
@@ -45,7 +45,7 @@ class Decay(NamedTuple):
     floor: float
 
     @classmethod
-    def of(cls, chain: SharedChain, groups: np.ndarray, length: int, symbols: float) -> "Decay":
+    def of(cls, chain: SharedChain, groups: np.ndarray, length: int, symbols: float) -> Decay:
         """In sequences of this `length`, for a model that has learnt from so many `symbols`."""
         squared, depth = chain.family.squared, min(length, _POSITIONS)
         before, after = chain.orbit(depth, from_start=True), chain.orbit(depth)

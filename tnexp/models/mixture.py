@@ -26,12 +26,12 @@ class Mixture:
     weights: Sequence[float]
 
     @classmethod
-    def of(cls, *members: TensorNetwork) -> "Mixture":
+    def of(cls, *members: TensorNetwork) -> Mixture:
         """The members' average."""
         return cls(members, [1 / len(members)] * len(members))
 
     @classmethod
-    def summing(cls, members: Sequence[TensorNetwork], log_factors: Sequence[float]) -> "Mixture":
+    def summing(cls, members: Sequence[TensorNetwork], log_factors: Sequence[float]) -> Mixture:
         """The distribution in proportion to Σ factor · T(row), without members that add nothing."""
         logs = np.add(log_factors, [member.log_norm for member in members])
         if logs.max() == -np.inf:
@@ -70,7 +70,7 @@ class Mixture:
         odds = np.exp(logs - logs.max(axis=0).clip(np.finfo(float).min))
         return np.asarray(odds / odds.sum(axis=0).clip(1))
 
-    def given(self, evidence: Sequence[np.ndarray]) -> tuple["Mixture", float]:
+    def given(self, evidence: Sequence[np.ndarray]) -> tuple[Mixture, float]:
         """The distribution of the rows that each column's mask lets pass, and their probability."""
         members = [member.masked(evidence) for member in self.members]
         shares = np.exp(np.add(self.log_factors, [member.log_norm for member in members]))

@@ -59,10 +59,10 @@ class TensorNetwork:
         entries = np.concatenate([core.ravel() for core in cores]).astype(family.dtype, copy=False)
         return cls(family, topology, layout, entries.view(float))
 
-    def with_cores(self, cores: Sequence[np.ndarray]) -> "TensorNetwork":
+    def with_cores(self, cores: Sequence[np.ndarray]) -> TensorNetwork:
         return self.of(self.family, cores, self.topology)
 
-    def with_params(self, params: np.ndarray) -> "TensorNetwork":
+    def with_params(self, params: np.ndarray) -> TensorNetwork:
         return type(self)(self.family, self.topology, self.layout, params)
 
     @cached_property
@@ -102,7 +102,7 @@ class TensorNetwork:
             for site, (a, x, _, b) in enumerate(self.shapes)
         )
 
-    def unfactored(self) -> "TensorNetwork":
+    def unfactored(self) -> TensorNetwork:
         """With each hidden core and its column's multiplied into one."""
         if not self.topology.owners:
             return self
@@ -111,7 +111,7 @@ class TensorNetwork:
             cores[column] = cores[hidden] * cores[column].transpose(3, 1, 2, 0)
         return self.of(self.family, [cores[k] for k in topology.visible.columns], topology.visible)
 
-    def stochastic(self) -> "TensorNetwork":
+    def stochastic(self) -> TensorNetwork:
         """A non-negative network as conditional distributions."""
         return self.with_params(
             stochastic(self.params, self.layout.shapes, np.array(self.topology.above))
@@ -122,11 +122,11 @@ class TensorNetwork:
         chain = self.topology.shape == CHAIN
         return schmidt_form(self.cores) if chain else balanced(self.cores, self.topology.above)
 
-    def embedded(self, blank: "TensorNetwork") -> "TensorNetwork":
+    def embedded(self, blank: TensorNetwork) -> TensorNetwork:
         """The same distribution in the family of `blank`, padded with zeros up to its shapes."""
-        return blank.with_cores(list(map(padded, self.cores, blank.shapes)))
+        return blank.with_cores(list(map(padded, self.cores, blank.shapes, strict=True)))
 
-    def masked(self, evidence: Sequence[np.ndarray]) -> "TensorNetwork":
+    def masked(self, evidence: Sequence[np.ndarray]) -> TensorNetwork:
         """Each row's value times the share of each of its labels that the column's mask keeps."""
         cores = list(self.cores)
         for site, mask in zip(self.topology.sites, evidence, strict=True):
@@ -181,7 +181,7 @@ class TensorNetwork:
 
 def padded(core: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     """With zeros, where it is smaller than `shape`."""
-    out = np.zeros(list(map(max, core.shape, shape)), core.dtype)
+    out = np.zeros(list(map(max, core.shape, shape, strict=True)), core.dtype)
     out[: len(core), :, : core.shape[2], : core.shape[3]] = core
     return out
 

@@ -61,7 +61,7 @@ class Operator(NamedTuple):
             FAMILIES["mps_pos"], topology, layout, np.concatenate(sites, axis=None)
         )
 
-    def with_params(self, params: np.ndarray) -> "Operator":
+    def with_params(self, params: np.ndarray) -> Operator:
         pieces = np.split(params, np.cumsum([core.size for core in self.cores]))
         return Operator(
             [p.reshape(core.shape) for p, core in zip(pieces, self.cores, strict=False)]

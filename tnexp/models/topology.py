@@ -33,16 +33,16 @@ class Topology:
     owners: tuple[int, ...] = ()
 
     @classmethod
-    def path(cls, order: Iterable[int]) -> "Topology":
+    def path(cls, order: Iterable[int]) -> Topology:
         """The chain that passes through the columns in this order."""
         parents = {column: parent for parent, column in pairwise([ROOT, *order])}
         return cls(tuple(int(parents[column]) for column in range(len(parents))))
 
     @classmethod
-    def star(cls, count: int) -> "Topology":
+    def star(cls, count: int) -> Topology:
         return cls((ROOT,) * count)
 
-    def factored(self, owners: Iterable[int]) -> "Topology":
+    def factored(self, owners: Iterable[int]) -> Topology:
         """With a hidden core in the place of each of these columns."""
         hidden = {column: len(self.parents) + k for k, column in enumerate(owners)}
         moved = [hidden.get(parent, parent) for parent in self.parents]
@@ -50,7 +50,7 @@ class Topology:
         return Topology((*own, *(moved[column] for column in hidden)), tuple(hidden))
 
     @cached_property
-    def visible(self) -> "Topology":
+    def visible(self) -> Topology:
         """The inverse of `factored`."""
         if not self.owners:
             return self

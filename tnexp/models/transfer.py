@@ -60,7 +60,7 @@ class Orbit(NamedTuple):
     def of(
         cls, core: np.ndarray, first: np.ndarray, other: np.ndarray, squared: bool, steps: int,
         keep: bool = True,
-    ) -> "Orbit":  # fmt: skip
+    ) -> Orbit:  # fmt: skip
         """Unless it is to `keep` them, there are no `environments`."""
         kept, growths, values, environment = [], [], [], first
         mark, marked, period, other = np.zeros_like(first), 0, 0, other.conj()

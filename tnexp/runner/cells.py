@@ -59,7 +59,7 @@ class Cell:
     work: Work
     identity: Any
     seed: int
-    parents: Sequence["Cell"] = ()
+    parents: Sequence[Cell] = ()
     group: str | None = None
     cost: float = 1.0
     key: str = field(init=False)

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any
 
 import yaml
 from pydantic import (
@@ -164,10 +164,9 @@ def _entries(path: Path, inherited: Mapping[str, Any]) -> dict[str, dict[str, An
     return entries
 
 
-S = TypeVar("S", bound=Settings)
-
-
-def validated(kind: type[S], entry: Mapping[str, Any], source: str, stored: bool = False) -> S:
+def validated[S: Settings](
+    kind: type[S], entry: Mapping[str, Any], source: str, stored: bool = False
+) -> S:
     try:
         return kind.model_validate(entry, context=stored)
     except ValidationError as errors:
@@ -196,7 +195,7 @@ def _keys(kind: type[Settings], place: Sequence[str]) -> list[str]:
     return list(node["properties"])
 
 
-class Config(Generic[S]):
+class Config[S: Settings]:
     """The experiments of one file, all validated. `kinds` maps each `kind` to its record."""
 
     def __init__(self, path: Path | None, kinds: Mapping[str, type[S]]) -> None:

@@ -83,7 +83,7 @@ def _submit(cells: Sequence[Cell], state: State, store: Store, workers: Workers)
     return workers.submit(run_jobs, jobs, artifacts, numerics()["hash"])
 
 
-def _walk(state: State, store: Store, workers: Workers, bar: "tqdm[Any]") -> None:
+def _walk(state: State, store: Store, workers: Workers, bar: tqdm[Any]) -> None:
     tasks, graph = _tasks(state.pending)
     ready: deque[str] = deque()
     running: dict[Future[Any], str] = {}

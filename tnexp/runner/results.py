@@ -57,7 +57,7 @@ def read_result(path: Path) -> Result:
         meta = json.loads((table.schema.metadata or {})[_KEY])
     except FileNotFoundError:
         raise InputError(f"{path} does not exist; run the experiment first") from None
-    except (pa.ArrowException, OSError, KeyError, ValueError):
+    except pa.ArrowException, OSError, KeyError, ValueError:
         raise InputError(f"{path} is damaged, or is not a tnexp result") from None
     if meta["format"] > FORMAT:
         raise InputError(f"{path} has format {meta['format']}, newer than {FORMAT}; upgrade tnexp")

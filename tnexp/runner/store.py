@@ -46,7 +46,7 @@ class Store:
             row = json.loads(line)
             if "model_file" in row:
                 artifact = (self.out / row["model_file"]).read_bytes()
-        except (FileNotFoundError, ValueError, TypeError):
+        except FileNotFoundError, ValueError, TypeError:
             return None
         intact = checksum == _checksum(line, artifact)
         return Outcome(row, artifact, "model_file" in row) if intact else None

@@ -32,7 +32,7 @@ class Pairs(NamedTuple):
     groups: Sequence[np.ndarray]
 
     @classmethod
-    def of(cls, rows: Rows) -> "Pairs":
+    def of(cls, rows: Rows) -> Pairs:
         few = coarse(rows, groups := label_groups(rows))
         counts = pair_counts(few)
         totals = evidence(counts, few.sizes, few.sizes)[1]

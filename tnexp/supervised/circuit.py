@@ -60,7 +60,7 @@ class Circuits(Network):
     shots: int | None = None
 
     @classmethod
-    def start(cls, shape: Shape, classes: int, rng: np.random.Generator) -> "Circuits":
+    def start(cls, shape: Shape, classes: int, rng: np.random.Generator) -> Circuits:
         """Each gate is near half of a swap, which averages its inputs. So all reach the output."""
         count = sum(pairs.shape[1] for pairs in pairings(shape))
         angles = rng.normal(0, 0.05, (classes if classes > 2 else 1, count, 16))
@@ -72,7 +72,7 @@ class Circuits(Network):
         """Each one's pairs, and the places of their gates."""
         layers = pairings(self.shape)
         ends = np.cumsum([0, *(pairs.shape[1] for pairs in layers)]).tolist()
-        return list(zip(layers, map(slice, ends, ends[1:]), strict=True))
+        return list(zip(layers, map(slice, ends[:-1], ends[1:], strict=True), strict=True))
 
     @property
     def rates(self) -> Sequence[float]:

@@ -81,7 +81,7 @@ class Coarse(Network):
     def fit(
         cls, u: np.ndarray, shape: Shape, layers: int | None, rank: int, cutoff: float,
         weights: np.ndarray | None, share: float, rng: np.random.Generator,
-    ) -> "Coarse":  # fmt: skip
+    ) -> Coarse:  # fmt: skip
         """`share` of each covariance comes from a classifier's `weights` (feature, class)."""
         u = u[np.sort(rng.permutation(len(u))[:_ROWS])]
         # The overlap of two samples is then about 1 / e, as with a Gaussian kernel's usual width.

@@ -52,16 +52,16 @@ class Features(NamedTuple):
     mean: np.ndarray
 
     @classmethod
-    def of(cls, raw: np.ndarray, feature_map: str = "linear", centred: bool = True) -> "Features":
+    def of(cls, raw: np.ndarray, feature_map: str = "linear", centred: bool = True) -> Features:
         some = raw[:: 1 + len(raw) // _SAMPLE].T.astype(float, order="C")
         low, high = np.array(
-            list(map(_usual_range, some, raw.min(axis=0), raw.max(axis=0))), float
+            list(map(_usual_range, some, raw.min(axis=0), raw.max(axis=0), strict=True)), float
         ).T
         plain = cls(feature_map, low, high - low, np.zeros(len(low)))
         return plain._replace(mean=plain(raw).mean(axis=0, dtype=float)) if centred else plain
 
     @classmethod
-    def from_parts(cls, meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> "Features":
+    def from_parts(cls, meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Features:
         return cls(meta["feature_map"], arrays["low"], arrays["span"], arrays["mean"])
 
     def parts(self, classes: np.ndarray) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

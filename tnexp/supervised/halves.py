@@ -122,7 +122,7 @@ class Halves(Network):
     @classmethod
     def of_linear(
         cls, weights: np.ndarray, bias: np.ndarray, rank: int, channels: int = 1
-    ) -> "Halves":
+    ) -> Halves:
         """bias + u · weights (feature, class), exactly if `rank` exceeds the number of classes.
 
         Each half carries 1 and its running sums. A lower rank carries their leading combinations.

@@ -123,7 +123,7 @@ class Strings(Network):
     def start(
         cls, shape: Shape, front: str, strings: int, rank: int, channels: int, classes: int,
         dropout: float, rng: np.random.Generator,
-    ) -> "Strings":  # fmt: skip
+    ) -> Strings:  # fmt: skip
         grid, table, params = cls.grid(shape, front), np.linspace(-0.4, 0.6, _LEVELS), []
         for _ in range(strings):
             blank = halves.blank(math.prod(grid), 1 if front == PIXELS else channels, rank, classes)

@@ -39,7 +39,7 @@ class Tree(Network):
     dropout: float = 0.0
 
     @classmethod
-    def start(cls, shape: Shape, rank: int, classes: int, dropout: float, rng: Any) -> "Tree":
+    def start(cls, shape: Shape, rank: int, classes: int, dropout: float, rng: Any) -> Tree:
         """Near a linear model: each term is 1 and a little, and W takes means and contrasts."""
         params, below = list[np.ndarray](), 2
         for pairs in pairings(shape):
@@ -104,7 +104,7 @@ class Tree(Network):
 
         return (self.params[-1] @ root).T, backward
 
-    def trimmed(self, u: np.ndarray, cutoff: float) -> "Tree":
+    def trimmed(self, u: np.ndarray, cutoff: float) -> Tree:
         """Each bond turned to the principal axes of its messages for the rows `u`, and then cut.
 
         At most the share `cutoff` of their variation is lost. Zeros stay so in further training.

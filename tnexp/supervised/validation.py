@@ -24,14 +24,6 @@ _LINEAR_ROWS, _LINEAR_CELLS = 100_000, 4_000_000
 Course = Callable[[np.ndarray, np.ndarray], Iterable[Any]]
 
 
-def logistic_regression(C: float = 1.0, **settings: Any) -> Any:
-    """scikit-learn's, which from version 1.10 on takes the inverse of `C`."""
-    from sklearn.linear_model import LogisticRegression
-
-    renamed = "alpha" in LogisticRegression().get_params()
-    return LogisticRegression(**({"alpha": 1 / C} if renamed else {"C": C}), **settings)
-
-
 @dataclass(frozen=True, eq=False)
 class Linear(Network):
     """Its parameters are weights (feature, class) and a bias for each class."""
@@ -45,16 +37,18 @@ class Linear(Network):
         ]
 
     @classmethod
-    def logistic(cls, u: np.ndarray, labels: np.ndarray, classes: int) -> "Linear":
+    def logistic(cls, u: np.ndarray, labels: np.ndarray, classes: int) -> Linear:
         """With a penalty on standardised features. A rare feature is not blown up for that."""
         from sklearn.exceptions import ConvergenceWarning
+        from sklearn.linear_model import LogisticRegression
 
         step = math.ceil(len(u) / min(_LINEAR_ROWS, max(5000, _LINEAR_CELLS // u.shape[1])))
         some = np.union1d(np.arange(0, len(u), step), np.unique(labels, return_index=True)[1])
         u, labels = u[some].astype(float), labels[some]
         mean, spread = u.mean(axis=0), u.std(axis=0).clip(0.1)
+        model = LogisticRegression(alpha=max(u.shape[1], 100) / 30)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            model = logistic_regression(min(0.3, 30 / u.shape[1])).fit((u - mean) / spread, labels)
+            model.fit((u - mean) / spread, labels)
         weights, bias = model.coef_.T / spread[:, None], model.intercept_
         if classes == 2:
             weights, bias = weights * [-0.5, 0.5], bias * [-0.5, 0.5]

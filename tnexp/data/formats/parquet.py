@@ -70,7 +70,7 @@ def _like(column: pa.Array, new: pa.Array) -> pa.Array:
 def _arrow(column: pd.Series) -> Any:
     try:
         return pa.Array.from_pandas(column)
-    except (pa.ArrowException, OverflowError):  # numbers and text in one column
+    except pa.ArrowException, OverflowError:  # numbers and text in one column
         return pa.array([label_of(value) or None for value in column], pa.string())
 
 

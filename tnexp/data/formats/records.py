@@ -57,7 +57,7 @@ def tabulate(
     needed = max(k for k, name in enumerate(names) if name) + 1
     body = itertools.chain(top[first:], records)
     codes, values, lines = _columns(body, len(names), needed, first + 1, options.skip_footer or 0)
-    columns = list(map(cells_of, codes, values))
+    columns = list(map(cells_of, codes, values, strict=True))
     kept = [k for k, name in enumerate(names) if name or columns[k].filled.any()]
     keys = [names[k] or f"column {k + 1}" for k in kept]
     index = pd.RangeIndex(first + 1, first + 1 + len(codes[0]))

@@ -10,7 +10,6 @@ import tnexp
 from tnexp.api import model_file
 from tnexp.experiments.image_classifier.work import pooled
 from tnexp.runner.cells import Outcome
-from tnexp.supervised.validation import logistic_regression
 
 # Training errors are measured on this many images, and this many test images are drawn.
 _MEASURED, _DRAWN = 5000, 600
@@ -32,7 +31,9 @@ class Fitted(NamedTuple):
 
 
 def _linear(task: Task, **settings: Any) -> Fitted:
-    model = logistic_regression(**settings).fit(task.x, task.y)
+    from sklearn.linear_model import LogisticRegression
+
+    model = LogisticRegression(**settings).fit(task.x, task.y)
     return Fitted(model.predict, model.coef_.size + model.intercept_.size)
 
 

@@ -35,7 +35,7 @@ class Compression(Ladder):
     expect: list[Literal["paper", "reference"]] = []
 
     @model_validator(mode="after")
-    def _has_a_rank(self) -> "Compression":
+    def _has_a_rank(self) -> Compression:
         if not any(map(self._models, self.shapes)):
             raise ValueError("ranks: matrix20 takes 1 to 19, and binary8 takes 1 to 15")
         return self

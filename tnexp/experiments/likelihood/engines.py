@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Sequence
 from itertools import islice
-from typing import TypeVar
 
 import numpy as np
 
@@ -21,10 +20,8 @@ from tnexp.optimise.protocols import Fit
 from tnexp.runner.cells import Outcome
 from tnexp.structure.graphs import best_graph
 
-T = TypeVar("T")
 
-
-def _timed(job: Callable[[], T]) -> tuple[T, float]:
+def _timed[T](job: Callable[[], T]) -> tuple[T, float]:
     """The job's result and its CPU seconds."""
     start = time.thread_time()
     return job(), time.thread_time() - start

@@ -32,7 +32,7 @@ class Likelihood(OnTables, Ladder):
     expect: list[Literal["paper", "every point", "near paper", "reference"]] = []
 
     @model_validator(mode="after")
-    def _engine_has_the_models(self) -> "Likelihood":
+    def _engine_has_the_models(self) -> Likelihood:
         if self.engine == "pomegranate" and not set(self.models) <= {"hmm", "bayesnet"}:
             raise ValueError("engine: pomegranate fits only the models hmm and bayesnet")
         if self.topology != [CHAIN] and (self.engine, self.trainer) != ("tnexp", "search"):

@@ -28,7 +28,7 @@ class Separations(Ladder):
     models: Annotated[Names, one_of("model", TENSOR_FAMILIES)]
 
     @model_validator(mode="after")
-    def _is_feasible(self) -> "Separations":
+    def _is_feasible(self) -> Separations:
         if not 2 <= min(self.sizes) <= max(self.sizes) <= 8:
             raise ValueError("sizes: a witness has 2 to 8 bits on each side")
         if not any(models for _, _, models in self._cases()):

@@ -26,7 +26,7 @@ class Task(NamedTuple):
     noise: float
 
     @classmethod
-    def named(cls, name: str) -> "Task":
+    def named(cls, name: str) -> Task:
         found = re.fullmatch(r"(?:parity|rule(\d+)(?:-range([1-9]))?)(-noisy)?", name)
         if not found or int(found[1] or 0) > 255:
             raise InputError(
